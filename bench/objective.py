@@ -1,4 +1,4 @@
-"""The judge: every contestant's coefficients are scored here, in float64, by code that none of them shares."""
+"""The judge: every contestant is scored here, in float64, by code that none of them shares."""
 
 import numpy as np
 from jobs import Problem
