@@ -33,6 +33,8 @@ def time_sgfast(problem: Problem, outcome: Outcome) -> None:
         log(f"{outcome.job.name}: sgfast failed: {error!r}")
         return
     outcome.ours = Run("sgfast", GAP, seconds, objective(problem, *solution))
+    if outcome.ours.value < outcome.best_value * (1 - GAP):
+        log(f"{outcome.job.name}: sgfast's {outcome.ours.value:.10g} is below any value in the shortlist")
     outcome.best_value = min(outcome.best_value, outcome.ours.value)
 
 

@@ -114,4 +114,6 @@ def search(job_name: str, problem: Problem, patterns: list[str]) -> None:
     for name, run in list(state.finishers.items()):
         if not run.reaches(state.best_value):  # a later peer moved the finishing line
             state.try_peer(peers[name])
-    log(f"  best value {state.best_value:.10g}")
+    # A peer that stops short of the optimum can cut off those that would have shown it up.
+    doubt = "" if len(state.ranking()) > 1 else ", which no second peer confirms"
+    log(f"  best value {state.best_value:.10g}{doubt}")

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 PAUSE = 0.2  # seconds; BLAS threads spin for a while after their last product, and slow whoever comes next
 MOST_REPEATS = 7
-REPEAT_FOR = 1.0  # seconds
+REPEAT_FOR = 1.5  # seconds
 SETUP_LIMIT = 120.0  # seconds for a peer to load, convert and compile
 
 
