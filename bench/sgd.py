@@ -13,6 +13,7 @@ from search import log
 from sklearn.linear_model import SGDClassifier
 from timing import repeat, timed
 
+# isort: split
 import sgfast as sg
 
 EPOCHS = 10
