@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.20)
+project(sgfast LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Eigen built for different instruction sets must never meet through a shared symbol.
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(all_isas baseline avx2 avx512)
+else()
+  set(all_isas baseline)
+endif()
+set(SGFAST_ISAS "${all_isas}" CACHE STRING "The instruction sets to build a core for")
+option(SGFAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(flags_avx2 -march=x86-64-v3)
+set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Eigen3 3.4 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
+find_package(OpenMP COMPONENTS CXX)
+if(NOT OpenMP_CXX_FOUND)
+  message(WARNING "OpenMP was not found: sgfast will run on one thread.")
+endif()
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS
+  cpp/base/*.cpp cpp/losses/*.cpp cpp/data/*.cpp cpp/linalg/*.cpp cpp/problems/*.cpp cpp/solvers/*.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+list(FILTER binding_sources EXCLUDE REGEX "/cpu\\.cpp$")
+set_source_files_properties(cpp/data/exact_residuals.cpp PROPERTIES
+  COMPILE_OPTIONS -ffp-contract=off SKIP_UNITY_BUILD_INCLUSION ON)
+
+foreach(isa IN LISTS SGFAST_ISAS)
+  add_library(kernels_${isa} OBJECT ${kernel_sources})
+  target_include_directories(kernels_${isa} PUBLIC cpp)
+  target_compile_definitions(kernels_${isa} PUBLIC EIGEN_DONT_PARALLELIZE)
+  # Nothing reads errno or traps on floating point, and both stand in the way of vector code.
+  target_compile_options(kernels_${isa} PUBLIC ${flags_${isa}} -fopenmp-simd -fno-math-errno -fno-trapping-math)
+  target_link_libraries(kernels_${isa} PUBLIC Eigen3::Eigen $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+  if(SGFAST_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(kernels_${isa} PUBLIC ${sanitizers} -O1 -g1 -UNDEBUG)
+    target_link_options(kernels_${isa} PUBLIC ${sanitizers})
+  endif()
+
+  pybind11_add_module(_core_${isa} NO_EXTRAS ${binding_sources})
+  target_compile_definitions(_core_${isa} PRIVATE SGFAST_MODULE=_core_${isa})
+  target_compile_options(_core_${isa} PRIVATE -O1)
+  target_link_libraries(_core_${isa} PRIVATE kernels_${isa})
+  install(TARGETS _core_${isa} DESTINATION sgfast)
+endforeach()
+
+pybind11_add_module(_cpu NO_EXTRAS cpp/bindings/cpu.cpp)
+if("avx2" IN_LIST all_isas)
+  target_compile_definitions(_cpu PRIVATE SGFAST_X86_LEVELS)
+endif()
+install(TARGETS _cpu DESTINATION sgfast)

@@ -1,0 +1,177 @@
+#include "data/columns.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "base/parallel.hpp"
+#include "data/pack.hpp"
+
+namespace sgfast {
+namespace {
+
+// For each feature, over the rows that store it: the sums of w, w e and w e^2, with e = x - pivot.
+using PowerSums = Eigen::Array<double, Eigen::Dynamic, 3>;
+
+template <class Value>
+PowerSums power_sums(const Rows<Dense<Value>>& rows, Range range, const Vector& weights,
+                     const Vector& pivot, double total) {
+  PowerSums sums = PowerSums::Zero(pivot.size(), 3);
+  sums.col(0).setConstant(total);
+  double* const first = sums.col(1).data();
+  double* const second = sums.col(2).data();
+  in_chunks<4>(range.begin, range.end, [&](auto height, Index i) {
+    const Value* x[height];
+    double weight[height];
+    for (int r = 0; r < height; ++r) {
+      x[r] = rows[i + r].values;
+      weight[r] = weights[i + r];
+    }
+    const double* const centre = pivot.data();
+    const Index features = pivot.size();
+#pragma omp simd
+    for (Index j = 0; j < features; ++j) {
+      double linear = 0;
+      double quadratic = 0;
+      for (int r = 0; r < height; ++r) {
+        const double deviation = x[r][j] - centre[j];
+        linear += weight[r] * deviation;
+        quadratic += weight[r] * deviation * deviation;
+      }
+      first[j] += linear;
+      second[j] += quadratic;
+    }
+  });
+  return sums;
+}
+
+template <class Value, class Position>
+PowerSums power_sums(const Rows<Csr<Value, Position>>& rows, Range range, const Vector& weights,
+                     const Vector& pivot, double /*total*/) {
+  // A feature's sums and its pivot share one cache line.
+  Eigen::Array<double, 4, Eigen::Dynamic> sums(4, pivot.size());
+  sums.topRows<3>().setZero();
+  sums.row(3) = pivot;
+  for (Index i = range.begin; i < range.end; ++i) {
+    const auto row = rows[i];
+    const double weight = weights[i];
+    for (Index k = 0; k < row.size; ++k) {
+      double* const feature = &sums(0, row.column(k));
+      const double deviation = row.value(k) - feature[3];
+      feature[0] += weight;
+      feature[1] += weight * deviation;
+      feature[2] += weight * deviation * deviation;
+    }
+  }
+  return sums.topRows<3>().transpose();
+}
+
+}  // namespace
+
+ColumnMoments column_moments(const Design& design, const Vector& weights) {
+  // Measuring from the heaviest row bounds the cancellation, and gives a constant no spread at all.
+  Vector pivot = Vector::Zero(design.features());
+  const Index heaviest =
+      std::find(weights.begin(), weights.end(), weights.maxCoeff()) - weights.begin();
+  design.visit([&](const auto& rows) {
+    const auto row = rows[std::min(heaviest, design.rows() - 1)];
+    for (Index k = 0; k < row.size; ++k) pivot[row.column(k)] = row.value(k);
+  });
+
+  const int tasks = threads_for(design.work());
+  std::vector<PowerSums> sums(tasks);
+  std::vector<double> totals(tasks);
+  parallel(tasks, [&](int task) {
+    const Range mine = share(design.rows(), task, tasks);
+    // Added in the order of a feature's weights, so that a full feature matches it to the bit.
+    double total = 0;
+    for (Index i = mine.begin; i < mine.end; ++i) total += weights[i];
+    totals[task] = total;
+    sums[task] = design.visit(
+        [&](const auto& rows) { return power_sums(rows, mine, weights, pivot, total); });
+  });
+  for (int task = 1; task < tasks; ++task) {
+    sums[0] += sums[task];
+    totals[0] += totals[task];
+  }
+
+  const double total = totals[0];
+  const auto absent = total - sums[0].col(0);
+  const Eigen::ArrayXd offset = (sums[0].col(1) - absent * pivot.array()) / (total > 0 ? total : 1);
+  return {total, pivot.array() + offset,
+          (sums[0].col(2) + absent * pivot.array().square() - total * offset.square()).max(0.0),
+          sums[0].col(0)};
+}
+
+Range exclusive_run(const Design& design) {
+  if (!design.is_sparse()) return {};
+  // A run that reaches feature j cannot begin before earliest[j].
+  const int tasks = threads_for(design.work());
+  std::vector<Indices> earliest(tasks, Indices(design.features()));
+  parallel(tasks, [&](int task) {
+    const Range mine = share(design.rows(), task, tasks);
+    design.visit([&](const auto& rows) {
+      for (Index i = mine.begin; i < mine.end; ++i) {
+        const auto row = rows[i];
+        for (Index k = 1; k < row.size; ++k) {
+          Index& limit = earliest[task][row.column(k)];
+          limit = std::max(limit, row.column(k - 1) + 1);
+        }
+      }
+    });
+  });
+  Range longest;
+  for (Range run; run.end < design.features();) {
+    for (const Indices& limits : earliest) run.begin = std::max(run.begin, limits[run.end]);
+    ++run.end;
+    if (run.size() > longest.size()) longest = run;
+  }
+  return longest;
+}
+
+Indices places_of(const Indices& features, Index count) {
+  Indices places(count, -1);
+  for (Index place = 0; place < std::ssize(features); ++place) places[features[place]] = place;
+  return places;
+}
+
+ColumnStore::ColumnStore(const Design& design, const Indices& features, const Vector& shift) {
+  if (design.rows() > std::numeric_limits<std::uint32_t>::max()) {
+    throw std::length_error("coordinate descent takes at most 2**32 - 1 rows");
+  }
+  const Indices places = places_of(features, design.features());
+  const Index chosen = std::ssize(features);
+  const Index count = chosen + static_cast<Index>(design.intercept());
+  const int tasks = threads_for(design.work());
+  const auto for_entries = [&](auto body) {
+    parallel(tasks, [&](int task) {
+      const Range mine = share(design.rows(), task, tasks);
+      design.visit([&](const auto& view) {
+        for (Index i = mine.begin; i < mine.end; ++i) {
+          for_chosen(view[i], features, places, [&](Index place, double value) {
+            body(task, i, place, value - shift[place]);
+          });
+          if (design.intercept()) body(task, i, chosen, 1.0);
+        }
+      });
+    });
+  };
+
+  // Each task counts its entries in each column, and then fills its own stretch of that column.
+  std::vector<Indices> cursors(tasks, Indices(count));
+  for_entries([&](int task, Index, Index place, double) { ++cursors[task][place]; });
+  starts.assign(count + 1, 0);
+  for (Index place = 0; place < count; ++place) {
+    Index end = starts[place];
+    for (Indices& cursor : cursors) end += std::exchange(cursor[place], end);
+    starts[place + 1] = end;
+  }
+  rows.resize(starts.back());
+  values.resize(starts.back());
+  for_entries([&](int task, Index i, Index place, double value) {
+    const Index slot = cursors[task][place]++;
+    rows[slot] = static_cast<std::uint32_t>(i);
+    values[slot] = value;
+  });
+}
+
+}  // namespace sgfast

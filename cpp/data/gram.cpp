@@ -1,0 +1,193 @@
+#include "data/gram.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/parallel.hpp"
+#include "data/columns.hpp"
+#include "data/row_kernels.hpp"
+
+namespace sgfast {
+namespace {
+
+template <class Scalar>
+using Table = Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic>;
+
+constexpr Index kPanelRows = 256;
+
+Index width_of(const Design& design, const Frame& frame) {
+  return std::ssize(frame.features) + static_cast<Index>(design.intercept());
+}
+
+// Each task sums into a matrix of its own, so their number is also limited by memory.
+int tasks_for(const Design& design, double work, double entries) {
+  constexpr double kSpareEntries = 1 << 24;
+  const double copies = (kSpareEntries + design.rows() * design.row_length() / 8) / (entries + 1);
+  return std::min(threads_for(work), static_cast<int>(std::clamp(copies, 2.0, 1024.0)));
+}
+
+template <class Scalar>
+void gather_scaled(const Design& design, Range block, const Vector& weights, const Frame& frame,
+                   const Vector& scale, Table<Scalar>& panel) {
+  const Index chosen = std::ssize(frame.features);
+  const bool in_order = chosen == design.features() && !design.is_sparse();
+  const Indices places =
+      design.is_sparse() ? places_of(frame.features, design.features()) : Indices();
+  panel.resize(width_of(design, frame), block.size());
+  if (design.is_sparse()) panel.setZero();
+  design.visit([&](const auto& rows) {
+    for (Index i = block.begin; i < block.end; ++i) {
+      if (i + 2 < block.end && in_order) prefetch(rows[i + 2].values, chosen);
+      const auto row = rows[i];
+      const double root = std::sqrt(weights[i]);
+      Scalar* __restrict const entries = &panel(0, i - block.begin);
+      const auto write = [&](Index place, double value) {
+        entries[place] = static_cast<Scalar>(root * scale[place] * (value - frame.shift[place]));
+      };
+      if (in_order) {
+        for (Index j = 0; j < chosen; ++j) write(j, row.value(j));
+      } else {
+        for_chosen(row, frame.features, places, write);
+      }
+      if (design.intercept()) entries[chosen] = static_cast<Scalar>(root * scale[chosen]);
+    }
+  });
+}
+
+// Sums in Scalar over a few thousand rows at a time, and in double across them.
+template <class Scalar>
+Matrix dense_gram(const Design& design, const Vector& weights, const Frame& frame,
+                  const Vector& scale) {
+  constexpr Index kRowsPerFlush = std::is_same_v<Scalar, float> ? 1 << 15 : Index{1} << 62;
+  const Index width = width_of(design, frame);
+  const int tasks = tasks_for(design, design.rows() * (width + square(width) / 32), square(width));
+  std::vector<Table<Scalar>> partials(tasks);
+  Matrix total(width, width);
+  for (Index done = 0; done == 0 || done < design.rows();) {
+    const Index count = std::min(kRowsPerFlush, (design.rows() - done) / tasks + 1) * tasks;
+    parallel(tasks, [&](int task) {
+      const Range mine = share(std::min(count, design.rows() - done), task, tasks);
+      partials[task].setZero(width, width);
+      Table<Scalar> panel;
+      for (Index first = mine.begin; first < mine.end; first += kPanelRows) {
+        checkpoint();
+        const Range block{done + first, done + std::min(first + kPanelRows, mine.end)};
+        gather_scaled(design, block, weights, frame, scale, panel);
+        partials[task].template selfadjointView<Eigen::Lower>().rankUpdate(panel);
+      }
+    });
+    parallel_ranges(width, square(width) / 2, [&](Range range) {
+      auto columns = total.middleCols(range.begin, range.size());
+      if (done == 0) columns.setZero();
+      for (const auto& partial : partials) {
+        columns += partial.middleCols(range.begin, range.size()).template cast<double>();
+      }
+    });
+    done += count;
+  }
+  return total;
+}
+
+template <class Stored>
+void add_sparse_rows(const Rows<Stored>& rows, Range range, const Vector& weights,
+                     const Frame& frame, const Indices& places, Gram& sums) {
+  const Index width = sums.core.rows();
+  const bool intercept = width > std::ssize(frame.features);
+  Indices columns(width + 1);
+  Vector values(width + 1);
+  for (Index i = range.begin; i < range.end; ++i) {
+    if (i % 1024 == 0) checkpoint();
+    if (rows.selection != nullptr) {
+      const IndexSpan order(rows.selection, range.end);
+      prefetch_ahead(Rows<Stored>{rows.stored, nullptr}, order, i, 4);
+    }
+    const double weight = weights[i];
+    if (weight == 0) continue;
+    const auto row = rows[i];
+    Index count = 0;
+    Index eliminated = -1;
+    for (Index k = 0; k < row.size; ++k) {
+      if (const Index place = places[row.column(k)]; place >= 0) {
+        columns[count] = place;
+        values[count++] = row.value(k) - frame.shift[place];
+      } else if (frame.eliminated.contains(row.column(k))) {
+        eliminated = k;
+      }
+    }
+    if (intercept) {
+      columns[count] = width - 1;
+      values[count++] = 1;
+    }
+    // Two columns at a time, so that each entry's place and value are loaded half as often.
+    Index a = 0;
+    for (; a + 1 < count; a += 2) {
+      double* const left = &sums.core(0, columns[a]);
+      double* const right = &sums.core(0, columns[a + 1]);
+      const double left_amount = weight * values[a];
+      const double right_amount = weight * values[a + 1];
+      left[columns[a]] += left_amount * values[a];
+      for (Index b = a + 1; b < count; ++b) {
+        const double value = values[b];
+        left[columns[b]] += left_amount * value;
+        right[columns[b]] += right_amount * value;
+      }
+    }
+    if (a < count) sums.core(columns[a], columns[a]) += weight * square(values[a]);
+    if (eliminated < 0) continue;
+    const Index level = row.column(eliminated) - frame.eliminated.begin;
+    const double amount = weight * row.value(eliminated);
+    sums.diagonal[level] += amount * row.value(eliminated);
+    for (Index b = 0; b < count; ++b) sums.border(columns[b], level) += amount * values[b];
+  }
+}
+
+Gram sparse_gram(const Design& design, const Vector& weights, const Frame& frame) {
+  const Index width = width_of(design, frame);
+  const Index levels = frame.eliminated.size();
+  const Indices places = places_of(frame.features, design.features());
+  const int tasks =
+      tasks_for(design, design.work() * (1 + design.row_length() / 4), width * (width + levels));
+  std::vector<Gram> partials(tasks);
+  parallel(tasks, [&](int task) {
+    partials[task] = {Matrix::Zero(width, width), Matrix::Zero(width, levels),
+                      Vector::Zero(levels)};
+    design.visit([&](const auto& rows) {
+      if constexpr (std::decay_t<decltype(rows)>::kSparse) {
+        const Range mine = share(design.rows(), task, tasks);
+        add_sparse_rows(rows, mine, weights, frame, places, partials[task]);
+      }
+    });
+  });
+  for (int task = 1; task < tasks; ++task) {
+    partials[0].core += partials[task].core;
+    partials[0].border += partials[task].border;
+    partials[0].diagonal += partials[task].diagonal;
+  }
+  return std::move(partials[0]);
+}
+
+}  // namespace
+
+Gram gram(const Design& design, const Vector& weights, const Frame& frame) {
+  if (design.is_sparse()) return sparse_gram(design, weights, frame);
+  const Index width = width_of(design, frame);
+  return {dense_gram<double>(design, weights, frame, Vector::Ones(width)), Matrix(width, 0), {}};
+}
+
+Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,
+                             const Vector& sizes) {
+  const Vector roots = (sizes.array() > 0).select(sizes.cwiseSqrt(), 1);
+  Matrix core = dense_gram<float>(design, weights, frame, roots.cwiseInverse());
+  const Index width = core.rows();
+  for (Index j = 0; j < width; ++j) {
+    core.col(j).tail(width - j).array() *= roots[j] * roots.tail(width - j).array();
+  }
+  return core;
+}
+
+void gather(const Design& design, Range block, const Vector& weights, const Frame& frame,
+            Matrix& destination) {
+  gather_scaled(design, block, weights, frame, Vector::Ones(width_of(design, frame)), destination);
+}
+
+}  // namespace sgfast

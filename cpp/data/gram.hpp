@@ -1,0 +1,32 @@
+// Weighted Gram matrices A' diag(weights) A, for weights that are not negative.
+#pragma once
+
+#include "data/design.hpp"
+
+namespace sgfast {
+
+// The columns of A: some features, each less its shift, and then the design's intercept.
+struct Frame {
+  Indices features;  // Increasing.
+  Vector shift;      // One a feature. In a sparse design, 0 unless every row stores the feature.
+  Range eliminated;  // Further features, of which no row stores two. Sparse designs only.
+};
+
+struct Gram {
+  Matrix core;      // Among the frame's columns, in the lower triangle.
+  Matrix border;    // Between the frame's columns (down) and the eliminated features (across).
+  Vector diagonal;  // Of the eliminated features.
+};
+
+Gram gram(const Design& design, const Vector& weights, const Frame& frame);
+
+// The core alone, twice as fast and good to about seven digits, for a dense design. `sizes` holds
+// roughly the diagonal of the result, which keeps the products within range.
+Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,
+                             const Vector& sizes);
+
+// Writes the `block` of rows of sqrt(weights) A, one in each column of `destination`.
+void gather(const Design& design, Range block, const Vector& weights, const Frame& frame,
+            Matrix& destination);
+
+}  // namespace sgfast

@@ -1,0 +1,36 @@
+// A positive definite matrix M held as S M S = L L', where the diagonal S makes it unit-free.
+#pragma once
+
+#include <functional>
+
+#include "base/random.hpp"
+
+namespace sgfast {
+
+struct Factor {
+  Vector scale;  // S. A coordinate of scale 0 is left out: every solution is 0 there.
+  Matrix lower;  // L
+  double ridge = 0;
+
+  Vector solve(const Vector& right_side) const;
+
+  // Turns noise of unit covariance into noise of covariance inverse(M).
+  Vector colour(const Vector& noise) const;
+
+  struct Direction {
+    double eigenvalue;  // Of L L'.
+    Vector vector;      // Of unit length once divided by the scale.
+  };
+  // Roughly the direction in which the scaled matrix is closest to singular.
+  Direction weakest() const;
+};
+
+// Factors the lower triangle of `matrix` plus ridge * diag(sizes), with as much more ridge as it
+// takes to succeed. `sizes` is about the matrix's diagonal, and 0 for coordinates to leave out.
+Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge);
+
+// Factors A' A without forming it, which keeps twice the digits. next(panel) fills `panel` with
+// further rows of A, one in each column, or returns false. Dependent columns are left out.
+Factor qr(const std::function<bool(Matrix&)>& next, const Vector& sizes);
+
+}  // namespace sgfast

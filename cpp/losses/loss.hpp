@@ -1,0 +1,59 @@
+// A loss sees predictions and targets, never a matrix.
+#pragma once
+
+#include <memory>
+
+#include "base/types.hpp"
+
+namespace sgfast {
+
+// At most kBlockRows rows, each with one target and Loss::outputs() adjacent predictions.
+struct Block {
+  Index rows;
+  const double* target;
+  const double* prediction;
+};
+
+class Loss {
+ public:
+  virtual ~Loss() = default;
+
+  virtual Index outputs() const { return 1; }
+
+  // Writes one value a row, and one slope a prediction.
+  virtual void evaluate(Block block, double* value, double* slope) const = 0;
+
+  // Writes one second derivative a prediction. A loss with several outputs writes the p of its
+  // Hessian diag(p) - p p'.
+  virtual void curvature(Block block, double* curvature) const = 0;
+
+  // One row's slopes, for per-sample loops. Returns a safe curvature: a Newton step that divides by
+  // it does not overshoot this row's own minimum.
+  virtual double sample(double target, const double* prediction, double* slope) const = 0;
+
+  // Whether the curvature vanishes on badly fitted rows, so that Newton steps start out damped.
+  virtual bool has_linear_tails() const { return false; }
+  virtual bool is_quadratic() const { return false; }
+};
+
+// A loss with a dual. A row's dual variables tend to minus its slopes.
+class DualLoss : public Loss {
+ public:
+  // Raises the dual objective by changing one row's variables, given that a unit change moves the
+  // row's predictions by `leverage`. Writes the change.
+  virtual void dual_step(double target, const double* prediction, double leverage,
+                         const double* dual, double* change) const = 0;
+
+  // loss(prediction) + conjugate(-dual) + dual . prediction, which is never negative.
+  virtual double fenchel_gap(double target, const double* prediction, const double* dual) const = 0;
+};
+
+std::shared_ptr<Loss> squared_loss();
+std::shared_ptr<Loss> huber_loss(double delta);
+std::shared_ptr<Loss> logistic_loss();  // Targets in [0, 1].
+std::shared_ptr<Loss> softmax_loss(Index classes);
+std::shared_ptr<Loss> tweedie_loss(double power);  // Poisson is power 1, and gamma power 2.
+std::shared_ptr<Loss> hinge_loss();                // Targets -1 and +1.
+std::shared_ptr<Loss> squared_hinge_loss();
+
+}  // namespace sgfast
