@@ -1,0 +1,94 @@
+#include "bindings/bindings.hpp"
+#include "data/columns.hpp"
+#include "data/inspect.hpp"
+
+namespace sgfast {
+namespace {
+
+template <class Item>
+const Item* items(const py::array& array, Item /*type*/) {
+  return static_cast<const Item*>(array.data());
+}
+
+template <class Function>
+auto with_value_type(const py::array& values, Function function) {
+  return with_item_type<double, float>(values, function);
+}
+
+template <class Function>
+auto with_position_type(const py::array& columns, Function function) {
+  return with_item_type<std::int64_t, std::int32_t>(columns, function);
+}
+
+Design dense_design(const py::array& values, bool intercept) {
+  const Index features = values.shape(1);
+  return with_value_type(values, [&](auto value) {
+    return Design(Dense<decltype(value)>{items(values, value), features}, values.shape(0), features,
+                  intercept);
+  });
+}
+
+Design csr_design(const py::array& values, const py::array& columns, const py::array& starts,
+                  Index features, bool intercept) {
+  return with_value_type(values, [&](auto value) {
+    return with_position_type(columns, [&](auto position) {
+      const Csr<decltype(value), decltype(position)> stored{
+          items(values, value), items(columns, position), items(starts, position)};
+      return Design(stored, starts.size() - 1, features, intercept);
+    });
+  });
+}
+
+void interleave(const std::vector<py::array>& columns, py::array destination) {
+  with_value_type(destination, [&](auto value) {
+    std::vector<const decltype(value)*> sources;
+    sources.reserve(columns.size());
+    for (const py::array& column : columns) sources.push_back(items(column, value));
+    auto* const rows = static_cast<decltype(value)*>(destination.mutable_data());
+    const Index count = destination.shape(0);
+    const py::gil_scoped_release release;
+    interleave_columns(sources, count, rows);
+  });
+}
+
+}  // namespace
+
+void bind_data(py::module_& module) {
+  module.def("magnitude_range", [](const py::array& values) {
+    return with_value_type(values, [&](auto value) {
+      const py::gil_scoped_release release;
+      return magnitude_range(items(values, value), values.size());
+    });
+  });
+  module.def("is_canonical", [](const py::array& columns, const py::array& starts, Index features) {
+    return with_position_type(columns, [&](auto position) {
+      const py::gil_scoped_release release;
+      return is_canonical(items(columns, position), items(starts, position), starts.size() - 1,
+                          features);
+    });
+  });
+  module.def("interleave_columns", interleave);
+
+  py::class_<ColumnMoments>(module, "ColumnMoments")
+      .def_readonly("total", &ColumnMoments::total)
+      .def_readonly("mean", &ColumnMoments::mean)
+      .def_readonly("spread", &ColumnMoments::spread);
+
+  py::class_<Design>(module, "Design")
+      .def(py::init(&dense_design), py::keep_alive<1, 2>())
+      .def(py::init(&csr_design), py::keep_alive<1, 2>(), py::keep_alive<1, 3>(),
+           py::keep_alive<1, 4>())
+      .def(
+          "select",
+          [](const Design& design, const Array<Index>& rows) {
+            return design.select({rows.data(), rows.data() + rows.size()});
+          },
+          py::keep_alive<0, 1>())
+      .def_property_readonly("rows", &Design::rows)
+      .def_property_readonly("row_length", &Design::row_length)
+      .def_property_readonly("is_sparse", &Design::is_sparse)
+      .def("multiply", &Design::multiply, ReleaseGil())
+      .def("multiply_transposed", &Design::multiply_transposed, ReleaseGil());
+}
+
+}  // namespace sgfast

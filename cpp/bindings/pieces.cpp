@@ -1,0 +1,7 @@
+#include "bindings/bindings.hpp"
+
+namespace sgfast {
+
+void bind_pieces(py::module_& /*module*/) {}
+
+}  // namespace sgfast

@@ -1,0 +1,83 @@
+#include "problems/quadratic_model.hpp"
+
+namespace sgfast {
+namespace {
+
+class GramModel final : public QuadraticModel {
+ public:
+  GramModel(CentredHessian hessian, const Vector& l2) : matrix_(std::move(hessian.matrix)) {
+    frame = hessian.factor->frame;
+    floor = hessian.factor->floor;
+    sweep_share = 1e-8;
+    const Index outputs = hessian.factor->outputs;
+    // The factor's ridge covers the matrix's rounding, which could otherwise make it indefinite.
+    matrix_.diagonal() += hessian.factor->core.ridge * hessian.sizes;
+    for (Index j = 0; j < std::ssize(frame.features) * outputs; ++j) {
+      matrix_(j, j) = std::max(matrix_(j, j) - l2[frame.features[j / outputs]], 0.0);
+    }
+    matrix_.triangularView<Eigen::StrictlyUpper>() = matrix_.transpose();
+    diagonal = matrix_.diagonal();
+  }
+
+  void reset() override { product_.setZero(matrix_.rows()); }
+  double product(Index j) const override { return product_[j]; }
+  void move(Index j, double amount) override { product_ += amount * matrix_.col(j); }
+  double face_cost(Index size) const override { return 2 + size / 20.0; }
+
+  // Walks towards the face's minimum. A coordinate that reaches 0 on the way is pinned there by a
+  // Lagrange multiplier, which costs one more solve and no new factor.
+  Vector solve_face(const Face& face) override {
+    const Index size = face.slopes.size();
+    if (face.coordinates != factored_ || face.l2 != factored_l2_) {
+      Matrix block = matrix_(face.coordinates, face.coordinates);
+      block.diagonal() += face.l2;
+      factor_ = cholesky(block, block.diagonal(), 0);
+      factored_ = face.coordinates;
+      factored_l2_ = face.l2;
+    }
+    Vector step = Vector::Zero(size);
+    Vector remaining = -factor_.solve(face.slopes);
+    std::vector<std::pair<Index, Vector>> pins;
+    while (std::ssize(pins) <= 4 + size / 8) {
+      double fraction = 1;
+      Index blocker = -1;
+      for (Index j = 0; j < size; ++j) {
+        if (face.position[j] * remaining[j] >= 0) continue;
+        const double reach = -(face.position[j] + step[j]) / remaining[j];
+        if (reach < fraction) std::tie(fraction, blocker) = std::pair(std::max(reach, 0.0), j);
+      }
+      step += fraction * remaining;
+      if (blocker < 0) break;
+      step[blocker] = -face.position[blocker];
+      Vector response = factor_.solve(Vector::Unit(size, blocker));
+      for (const auto& [j, earlier] : pins) response -= response[j] * earlier;
+      if (!(response[blocker] > 0)) break;
+      response /= response[blocker];
+      remaining = (1 - fraction) * (remaining - remaining[blocker] * response);
+      pins.emplace_back(blocker, std::move(response));
+    }
+    return step;
+  }
+
+ private:
+  Matrix matrix_;
+  Vector product_;
+  Indices factored_;
+  Vector factored_l2_;
+  Factor factor_;
+};
+
+}  // namespace
+
+std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
+                                           const LinearCurvature& curvature,
+                                           const Indices& features, double damping,
+                                           bool may_sample) {
+  return std::make_unique<GramModel>(
+      objective.outputs() == 1
+          ? objective.builder(0).build(curvature.row_weights(0, damping), features, {}, may_sample)
+          : coupled_hessian(objective, curvature, features, damping),
+      objective.l2());
+}
+
+}  // namespace sgfast

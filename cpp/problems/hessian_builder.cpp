@@ -1,0 +1,205 @@
+#include "problems/hessian_builder.hpp"
+
+#include <numeric>
+
+#include "problems/linear_curvature.hpp"
+
+namespace sgfast {
+namespace {
+
+// Eigenvalues of the scaled Hessian: the least that each precision resolves, and its rounding.
+constexpr double kSingleResolves = 2e-5;
+constexpr double kSingleRidge = 1e-6;
+constexpr double kDoubleResolves = 1e-10;
+constexpr double kDoubleRidge = 1e-13;
+constexpr double kNull = 1e-22;
+
+constexpr double kSampledFloor = 0.4;
+
+Frame frame_of(const Design& design, const ColumnMoments& moments, const Indices& features,
+               Range eliminated) {
+  if (!design.intercept()) return {features, Vector::Zero(std::ssize(features)), eliminated};
+  return {features, moments.shift()(features), eliminated};
+}
+
+std::shared_ptr<CentredFactor> empty_factor(const Design& design, Frame frame, Index outputs) {
+  auto factor = std::make_shared<CentredFactor>();
+  factor->frame = std::move(frame);
+  factor->intercept = design.intercept();
+  factor->outputs = outputs;
+  factor->size = design.columns() * outputs;
+  return factor;
+}
+
+}  // namespace
+
+// At least a dozen rows a column, and as many more as cost about half a pass over the data.
+double HessianBuilder::sample_size(Index core_width, Index levels) const {
+  const Design& design = objective_.design();
+  const double length = std::min<double>(design.row_length(), core_width);
+  const double passes_per_gram = design.is_sparse() ? 4 + length / 4 : 2 + length / 46;
+  return std::max(12.0 * (core_width + levels), design.rows() / (2 * passes_per_gram));
+}
+
+CentredHessian HessianBuilder::build(const Vector& weights, const Indices& features,
+                                     Range eliminated, bool may_sample) {
+  constexpr double kStaleLeverage = 0.8;
+  constexpr double kSmallWork = 1e5;
+  const Design& design = objective_.design();
+  const double count = sample_size(std::ssize(features) + 1, eliminated.size());
+  const double total = weights.sum();
+  if (!may_sample || 3 * count > design.rows() || design.work() < kSmallWork || !(total > 0)) {
+    return build_from(design, weights, features, eliminated);
+  }
+
+  if (!latest_ || latest_->frame.features != features) {
+    const RowSample pilot = draw(weights, count / 2);
+    const auto guide = assemble(design.select(pilot.rows), pilot.reweigh(weights), features,
+                                eliminated, kSingleRidge);
+    measure_leverage(weights, *guide.factor, total);
+  } else if ((weights / total - measured_weights_).lpNorm<1>() > kStaleLeverage) {
+    measure_leverage(weights, *latest_, latest_total_);
+  }
+  const RowSample sample = draw(weights, count);
+  CentredHessian hessian =
+      build_from(design.select(sample.rows), sample.reweigh(weights), features, eliminated);
+  hessian.factor->floor *= kSampledFloor;
+  latest_ = hessian.factor;
+  latest_total_ = total;
+  return hessian;
+}
+
+RowSample HessianBuilder::draw(const Vector& weights, double count) {
+  if (reach_.size() == 0) return draw_rows(weights, count, random_);
+  // A share by weight alone covers the rows whose leverage was underestimated.
+  const double total = weights.sum();
+  Vector scores = (weights.cwiseProduct(reach_) / total).cwiseMin(1.0);
+  scores += (0.25 * scores.sum() / total) * weights;
+  return draw_rows(scores, count, random_);
+}
+
+// A row's reach is x' inverse(M) x, the mean square of its prediction under random steps of
+// covariance inverse(M). Rows that the guide's sample missed come out huge, and are then certain.
+void HessianBuilder::measure_leverage(const Vector& weights, const CentredFactor& guide,
+                                      double guide_total) {
+  constexpr Index kProbes = 4;
+  const Design& design = objective_.design();
+  Vector probes(design.columns() * kProbes);
+  for (Index k = 0; k < kProbes; ++k) as_table(probes, kProbes).col(k) = guide.random_step(random_);
+  reach_.resize(design.rows());
+  const auto visitor = [&](Range rows, double* values) {
+    const auto moves =
+        Eigen::Matrix<double, kProbes, Eigen::Dynamic>::Map(values, kProbes, rows.size());
+    reach_.segment(rows.begin, rows.size()) =
+        (guide_total / kProbes) * moves.colwise().squaredNorm();
+    return Sums(0, 0);
+  };
+  design.sweep(&probes, kProbes, visitor, nullptr);
+  measured_weights_ = weights / weights.sum();
+  if (objective_.outputs() == 1) ++objective_.passes;
+}
+
+CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weights,
+                                        const Indices& features, Range eliminated,
+                                        double least_ridge) {
+  constexpr double kSmallGram = 2e7;
+  if (objective_.outputs() == 1) objective_.passes += 1.0 * rows.rows() / objective_.samples();
+  const ColumnMoments moments = column_moments(rows, weights);
+  const auto factor = empty_factor(rows, frame_of(rows, moments, features, eliminated), 1);
+  const Vector sizes = hessian_sizes(objective_, moments, features, factor->frame.shift);
+
+  Gram sums;
+  if (single_precision_ && !rows.is_sparse() && rows.rows() * square(sizes.size()) > kSmallGram) {
+    sums.core = single_precision_gram(rows, weights, factor->frame, sizes);
+    least_ridge = kSingleRidge;
+  } else {
+    sums = gram(rows, weights, factor->frame);
+  }
+  sums.core.diagonal().head(std::ssize(features)) += objective_.l2()(features);
+  sums.core.diagonal() = sums.core.diagonal().cwiseMax((1 - 1e-3) * sizes);
+
+  if (eliminated.size() > 0) {
+    Indices levels(eliminated.size());
+    std::iota(levels.begin(), levels.end(), eliminated.begin);
+    const Eigen::ArrayXd diagonal =
+        hessian_sizes(objective_, moments, levels, Vector::Zero(eliminated.size()))
+            .head(eliminated.size());
+    factor->level_scale = (diagonal > 0).select(diagonal.rsqrt(), 0);
+    factor->coupling = std::move(sums.border);
+    factor->coupling *= factor->level_scale.asDiagonal();
+    sums.core.selfadjointView<Eigen::Lower>().rankUpdate(factor->coupling, -1);
+  }
+  factor->core = cholesky(sums.core, sizes, least_ridge);
+  return {std::move(sums.core), sizes, factor};
+}
+
+CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weights,
+                                          const Indices& features, Range eliminated) {
+  CentredHessian hessian = assemble(rows, weights, features, eliminated, kDoubleRidge);
+  CentredFactor& factor = *hessian.factor;
+  const Factor::Direction weakest = factor.core.weakest();
+  if (factor.core.ridge >= kSingleRidge && weakest.eigenvalue < kSingleResolves &&
+      single_precision_) {
+    single_precision_ = false;
+    return build_from(rows, weights, features, eliminated);
+  }
+  if (weakest.eigenvalue > std::max(kDoubleResolves, 10 * factor.core.ridge)) return hessian;
+
+  // The data itself tells an exact dependence, which a ridge covers, from a near one, which needs
+  // QR.
+  const Vector step = factor.step(weakest.vector, Vector::Zero(eliminated.size()));
+  const double curvature =
+      weights.dot(rows.multiply(step).cwiseAbs2()) + objective_.l2().dot(step.cwiseAbs2());
+  if (curvature > kNull && eliminated.size() == 0 && !objective_.has_l1()) {
+    factor.core = factor_by_qr(rows, weights, hessian);
+  } else if (curvature > kNull) {
+    factor.floor = std::min(1.0, curvature / weakest.eigenvalue);
+  } else {
+    factor.core =
+        cholesky(hessian.matrix, hessian.sizes, std::max(kDoubleResolves, factor.core.ridge));
+  }
+  return hessian;
+}
+
+Factor HessianBuilder::factor_by_qr(const Design& rows, const Vector& weights,
+                                    const CentredHessian& hessian) const {
+  const Frame& frame = hessian.factor->frame;
+  const Index width = hessian.sizes.size();
+  const Index panel_rows = std::max<Index>(1024, 2 * width);
+  Index done = -1;
+  const auto next = [&](Matrix& panel) {
+    if (done < 0) {  // The penalty comes first, as rows of its own.
+      panel.setZero(width, width);
+      panel.diagonal().head(frame.shift.size()) = objective_.l2()(frame.features).cwiseSqrt();
+      done = 0;
+      return true;
+    }
+    const Range block{done, std::min(done + panel_rows, rows.rows())};
+    gather(rows, block, weights, frame, panel);
+    done = block.end;
+    return block.size() > 0;
+  };
+  return qr(next, hessian.sizes);
+}
+
+CentredHessian coupled_hessian(LinearObjective& objective, const LinearCurvature& curvature,
+                               const Indices& features, double damping) {
+  const Design& design = objective.design();
+  const Index classes = objective.outputs();
+  const ColumnMoments moments = column_moments(design, curvature.mean_row_weights(damping));
+  const auto factor = empty_factor(design, frame_of(design, moments, features, {}), classes);
+  const Vector pooled = hessian_sizes(objective, moments, features, factor->frame.shift);
+
+  Matrix matrix = curvature.coupled_gram(factor->frame);
+  Vector sizes(matrix.rows());
+  for (Index j = 0; j < sizes.size(); ++j) {
+    const Index place = j / classes;
+    if (place < std::ssize(features)) matrix(j, j) += objective.l2()[features[place]];
+    matrix(j, j) += damping * pooled[place];
+    sizes[j] = std::max(matrix(j, j), kDoubleResolves * pooled[place]);
+  }
+  factor->core = cholesky(matrix, sizes, 10 * kDoubleRidge);
+  return {std::move(matrix), sizes, factor};
+}
+
+}  // namespace sgfast

@@ -1,0 +1,221 @@
+#include "problems/linear_curvature.hpp"
+
+#include "base/parallel.hpp"
+#include "problems/hessian_builder.hpp"
+#include "problems/linear_preconditioners.hpp"
+
+namespace sgfast {
+namespace {
+
+// The largest eigenvalue of inverse(M) A' diag(weights) A, by a few steps of power iteration.
+double largest_share(const Design& rows, const Vector& weights, Index outputs,
+                     const Preconditioner& preconditioner) {
+  constexpr int kIterations = 3;
+  constexpr double kClearlySmall = 1e-3;
+  const Vector roots = weights.cwiseSqrt();
+  Vector probe = Random(0).noise(weights.size());
+  Vector direction;
+  double share = 0;
+  for (int iteration = 0; iteration < kIterations; ++iteration) {
+    preconditioner.apply(rows.multiply_transposed(roots.cwiseProduct(probe), outputs), direction);
+    const Vector image = roots.cwiseProduct(rows.multiply(direction, outputs));
+    const double size = image.squaredNorm();
+    if (size == 0) return 0;
+    share = size / image.dot(probe);
+    if (size < kClearlySmall) break;
+    probe = image;
+  }
+  return share;
+}
+
+}  // namespace
+
+LinearCurvature::LinearCurvature(LinearObjective& objective, Vector predictions, double fraction)
+    : Curvature(objective.size()),
+      objective_(objective),
+      predictions_(std::move(predictions)),
+      diagonal_(predictions_.size()),
+      probabilities_(objective.outputs() > 1 ? predictions_.size() : 0),
+      l2_(objective.l2()) {
+  const Index outputs = objective.outputs();
+  const auto visitor = [&](Range rows, double* scratch) {
+    const Index first = rows.begin * outputs;
+    const auto values = Span(scratch, rows.size() * outputs);
+    auto diagonal = diagonal_.segment(first, values.size());
+    objective.loss().curvature(
+        {rows.size(), objective.data().target + rows.begin, predictions_.data() + first}, scratch);
+    if (outputs == 1) {
+      diagonal = values;
+    } else {
+      probabilities_.segment(first, values.size()) = values;
+      diagonal = values * (1 - values);
+    }
+    objective.weigh(rows, outputs, diagonal.data());
+    return Sums(0, 0);
+  };
+  objective.design().sweep(nullptr, outputs, visitor, nullptr);
+  if (fraction < 1) {
+    subsample_ = draw_rows(mean_row_weights(0), std::ceil(fraction * objective.samples()),
+                           objective.random());
+  }
+}
+
+void LinearCurvature::multiply(const Vector& v, Vector& result) {
+  const Index outputs = objective_.outputs();
+  const auto visitor = [&](Range rows, double* values) {
+    if (outputs == 1 && !subsample_) {
+      Span(values, rows.size()) *= diagonal_.segment(rows.begin, rows.size()).array();
+      return Sums(0, 0);
+    }
+    for (Index k = rows.begin; k < rows.end; ++k, values += outputs) {
+      const Index i = subsample_ ? subsample_->rows[k] : k;
+      const double boost = subsample_ ? subsample_->boosts[k] : 1;
+      if (outputs == 1) {
+        *values *= boost * diagonal_[i];
+      } else {
+        const ConstSpan p(probabilities_.data() + i * outputs, outputs);
+        Span moves(values, outputs);
+        moves = boost * objective_.weight(i) * p * (moves - (p * moves).sum());
+      }
+    }
+    return Sums(0, 0);
+  };
+  const Design design =
+      subsample_ ? objective_.design().select(subsample_->rows) : objective_.design();
+  design.sweep(&v, outputs, visitor, &result);
+  objective_.add_l2_product(v, result);
+  objective_.passes += 1.0 * design.rows() / objective_.samples();
+}
+
+Matrix LinearCurvature::matrix() {
+  const Design& design = objective_.design();
+  const Index outputs = objective_.outputs();
+  const Frame frame{features_outside({}, design), Vector::Zero(design.features()), {}};
+  Matrix hessian =
+      outputs > 1 ? coupled_gram(frame) : gram(design, diagonal_.cwiseMax(0.0), frame).core;
+  if (diagonal_.minCoeff() < 0 && outputs == 1) {
+    hessian -= gram(design, (-diagonal_).cwiseMax(0.0), frame).core;
+  }
+  for (Index j = 0; j < size_; ++j) {
+    hessian(j, j) += l2_[j / outputs];
+    hessian.row(j).tail(size_ - j) = hessian.col(j).tail(size_ - j).transpose().eval();
+  }
+  return hessian;
+}
+
+// Classes k and l repel each other with the weight p_k p_l, and each class's own block is the sum
+// of its repulsions. Unlike diag(p) - p p', that cancels nothing.
+Matrix LinearCurvature::coupled_gram(const Frame& frame) const {
+  const Index classes = objective_.outputs();
+  const Index width =
+      std::ssize(frame.features) + static_cast<Index>(objective_.design().intercept());
+  const auto p = as_table(probabilities_, classes);
+  const Vector weights = objective_.weights();
+  Matrix result = Matrix::Zero(width * classes, width * classes);
+  const auto block = [&](Index k, Index l) {
+    using Stride = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
+    return Matrix::Map(&result(k, l), width, width, Stride(classes * result.rows(), classes));
+  };
+  for (Index k = 0; k < classes; ++k) {
+    for (Index l = 0; l < k; ++l) {
+      const Vector repulsion = weights.cwiseProduct(p.col(k)).cwiseProduct(p.col(l));
+      const Matrix pair =
+          gram(objective_.design(), repulsion, frame).core.selfadjointView<Eigen::Lower>();
+      block(k, l) = block(l, k) = -pair;
+      block(k, k) += pair;
+      block(l, l) += pair;
+      ++objective_.passes;
+    }
+  }
+  return result;
+}
+
+Vector LinearCurvature::damped(Vector weights, double damping) const {
+  if (damping == 0) return weights;
+  return weights + damping * (objective_.safe_curvatures(predictions_) - weights).cwiseMax(0.0);
+}
+
+Vector LinearCurvature::row_weights(Index output, double damping) const {
+  if (objective_.outputs() == 1) return damped(diagonal_.cwiseAbs(), damping);
+  return damped(as_table(diagonal_, objective_.outputs()).col(output), damping);
+}
+
+Vector LinearCurvature::mean_row_weights(double damping) const {
+  if (objective_.outputs() == 1) return row_weights(0, damping);
+  return damped(as_table(diagonal_, objective_.outputs()).rowwise().mean(), damping);
+}
+
+PreconditionerPtr LinearCurvature::approximate(Approximation kind, double damping) {
+  if (kind == Approximation::kNone) return std::make_shared<Preconditioner>();
+  if (kind == Approximation::kDiagonal) {
+    return std::make_shared<CentredDiagonal>(objective_, mean_row_weights(damping));
+  }
+  const bool sampled = kind == Approximation::kSampledFactor;
+  const Index classes = objective_.outputs();
+  const Range eliminated = classes == 1 || sampled ? objective_.eliminated_features() : Range();
+  const Indices features = features_outside(eliminated, objective_.design());
+  const auto factor_of = [&](Index k) {
+    return objective_.builder(k)
+        .build(row_weights(k, damping), features, eliminated, sampled)
+        .factor;
+  };
+  if (classes == 1) return factor_of(0);
+  if (!sampled) return coupled_hessian(objective_, *this, features, damping).factor;
+
+  if (l2_.head(objective_.design().features()).minCoeff() == 0) objective_.moments();
+  std::vector<std::shared_ptr<const CentredFactor>> factors(classes);
+  const int tasks = std::min<Index>(threads_for(classes * objective_.design().work()), classes);
+  parallel(tasks, [&](int task) {
+    for (Index k = task; k < classes; k += tasks) factors[k] = factor_of(k);
+  });
+  return std::make_shared<ClassFactors>(objective_, std::move(factors));
+}
+
+double LinearCurvature::drift(const Curvature& earlier) const {
+  const auto& before = static_cast<const LinearCurvature&>(earlier);
+  const auto change = [](const Vector& now, const Vector& then) {
+    const double difference = (now - then).lpNorm<1>();
+    return difference > 0 ? 2 * difference / (now.lpNorm<1>() + then.lpNorm<1>()) : 0;
+  };
+  return std::max(change(diagonal_, before.diagonal_), change(l2_, before.l2_));
+}
+
+// H >= (H_anchor - A' diag(lost) A) / 2, where only rows that lost over half their curvature count.
+double LinearCurvature::kept_of(const LinearCurvature& anchor, const Preconditioner& of_anchor,
+                                const Vector& x) const {
+  const Design& design = objective_.design();
+  const Index outputs = objective_.outputs();
+  const double penalty_kept =
+      (anchor.l2_.array() > 0).select(l2_.array() / anchor.l2_.array(), 1).minCoeff();
+  const bool is_ridge = !objective_.has_l1() && l2_.head(design.features()).minCoeff() > 0;
+  if (is_ridge && !of_anchor.is_factor()) return std::min(penalty_kept, 1.0);
+
+  const Vector lost = (anchor.diagonal_.cwiseAbs() - 2 * diagonal_.cwiseAbs()).cwiseMax(0.0);
+  Indices losers;
+  for (Index k = 0; k < lost.size(); ++k) {
+    if (lost[k] > 0 && (losers.empty() || losers.back() != k / outputs))
+      losers.push_back(k / outputs);
+  }
+  const double half = std::min(0.5, penalty_kept);
+  if (losers.empty()) return half;
+
+  const Design rows = design.select(losers);
+  Vector weights(rows.rows() * outputs);
+  as_table(weights, outputs) = as_table(lost, outputs)(losers, Eigen::all);
+  if (of_anchor.is_factor()) return half * (1 - largest_share(rows, weights, outputs, of_anchor));
+
+  // Without a factor, only single columns can be compared.
+  const ColumnMoments whole = column_moments(design, anchor.mean_row_weights(0));
+  const Vector centre = design.intercept() ? whole.mean : Vector::Zero(design.features());
+  const Vector held = whole.squares_about(centre);
+  const Vector gone =
+      column_moments(rows, as_table(weights, outputs).rowwise().mean()).squares_about(centre);
+  double share = 0;
+  for (Index j = 0; j < design.features(); ++j) {
+    const bool is_free = objective_.l1()[j] == 0 || !as_table(x, outputs).row(j).isZero(0);
+    if (is_free && held[j] > 0) share = std::max(share, gone[j] / (held[j] + l2_[j]));
+  }
+  return half * (1 - share);
+}
+
+}  // namespace sgfast

@@ -1,0 +1,42 @@
+// The Hessian of a linear model, A' D A + diag(l2), held as the rows' curvatures D.
+#pragma once
+
+#include "data/gram.hpp"
+#include "problems/linear_objective.hpp"
+#include "problems/row_sample.hpp"
+
+namespace sgfast {
+
+class LinearCurvature final : public Curvature {
+ public:
+  LinearCurvature(LinearObjective& objective, Vector predictions, double fraction = 1);
+
+  void multiply(const Vector& v, Vector& result) override;
+  Matrix matrix() override;
+  PreconditionerPtr approximate(Approximation kind, double damping) override;
+  double drift(const Curvature& earlier) const override;
+
+  // See Line::curvature_kept. Parameters that l1 holds at 0 in `x` do not count.
+  double kept_of(const LinearCurvature& anchor, const Preconditioner& of_anchor,
+                 const Vector& x) const;
+
+  // The size of each row's weighted curvature in one output, or its mean over all of them.
+  Vector row_weights(Index output, double damping) const;
+  Vector mean_row_weights(double damping) const;
+
+  // With several outputs: the loss's p, and the lower triangle of A' D A among a frame's columns.
+  const Vector& probabilities() const { return probabilities_; }
+  Matrix coupled_gram(const Frame& frame) const;
+
+ private:
+  Vector damped(Vector weights, double damping) const;
+
+  LinearObjective& objective_;
+  Vector predictions_;
+  Vector diagonal_;       // Of D, for each prediction.
+  Vector probabilities_;  // Empty with one output.
+  Vector l2_;
+  std::optional<RowSample> subsample_;
+};
+
+}  // namespace sgfast

@@ -1,0 +1,168 @@
+#include "problems/linear_objective.hpp"
+
+#include "base/parallel.hpp"
+#include "problems/hessian_builder.hpp"
+#include "problems/linear_curvature.hpp"
+#include "problems/linear_line.hpp"
+
+namespace sgfast {
+
+LinearObjective::LinearObjective(Design design, std::shared_ptr<const Loss> loss, Samples samples,
+                                 std::uint64_t seed)
+    : design_(std::move(design)),
+      loss_(std::move(loss)),
+      samples_(samples),
+      equal_(1.0 / design_.rows()),
+      random_(seed) {
+  for (Index k = 0; k < outputs(); ++k) builders_.emplace_back(*this, random_.bits());
+}
+
+LinearObjective::~LinearObjective() = default;
+
+void LinearObjective::set_penalty(const Vector& l2, const Vector& l1) {
+  l2_ = l2;
+  l1_ = l1;
+  has_l1_ = !l1.isZero(0);
+}
+
+void LinearObjective::evaluate(Point& point) {
+  const Index width = outputs();
+  point.predictions.resize(samples() * width);
+  const auto visitor = [&](Range rows, double* values) {
+    double* const predictions = point.predictions.data() + rows.begin * width;
+    std::copy_n(values, rows.size() * width, predictions);
+    add_offsets(rows, predictions);
+    return Sums(score(rows, predictions, values), 0);
+  };
+  point.value = design_.sweep(&point.x, width, visitor, &point.gradient)[0];
+  point.value += 0.5 * l2_product(point.x, point.x);
+  add_l2_product(point.x, point.gradient);
+  ++passes;
+}
+
+std::unique_ptr<Line> LinearObjective::line(const Point& from, const Vector& direction) {
+  return std::make_unique<LinearLine>(*this, from, direction);
+}
+
+std::shared_ptr<Curvature> LinearObjective::curvature(const Point& point, double fraction) {
+  return std::make_shared<LinearCurvature>(*this, point.predictions, fraction);
+}
+
+void LinearObjective::batch_gradient(const Vector& x, IndexSpan rows, Vector& gradient) {
+  const Index count = std::ssize(rows);
+  const Index width = outputs();
+  batch_curvatures_.resize(count);
+  const auto visitor = [&](Range block, double* values) {
+    thread_local Vector predictions;
+    for (Index k = block.begin; k < block.end; ++k, values += width) {
+      const Index i = rows[k];
+      const double weight = this->weight(i) * samples() / count;
+      predictions = Vector::Map(values, width);
+      add_offsets({i, i + 1}, predictions.data());
+      batch_curvatures_[k] = weight * loss_->sample(samples_.target[i], predictions.data(), values);
+      Span(values, width) *= weight;
+    }
+    return Sums(0, 0);
+  };
+  design_.select({rows.begin(), rows.end()}).sweep(&x, width, visitor, &gradient);
+  add_l2_product(x, gradient);
+  passes += equal_ * count;
+}
+
+double LinearObjective::batch_curvature(IndexSpan rows, const Vector& direction) {
+  const Vector moves = design_.select({rows.begin(), rows.end()}).multiply(direction, outputs());
+  return as_table(moves, outputs()).rowwise().squaredNorm().dot(batch_curvatures_) +
+         l2_product(direction, direction);
+}
+
+Vector LinearObjective::weights() const {
+  if (samples_.weight == nullptr) return Vector::Constant(samples(), equal_);
+  return Vector::Map(samples_.weight, samples());
+}
+
+void LinearObjective::weigh(Range rows, Index width, double* values) const {
+  if (samples_.weight == nullptr) {
+    Span(values, rows.size() * width) *= equal_;
+  } else if (const ConstSpan weights(samples_.weight + rows.begin, rows.size()); width == 1) {
+    Span(values, rows.size()) *= weights;
+  } else {
+    RowMatrix::Map(values, rows.size(), width).array().colwise() *= weights;
+  }
+}
+
+void LinearObjective::add_offsets(Range rows, double* predictions) const {
+  if (samples_.offset == nullptr) return;
+  const Index count = rows.size() * outputs();
+  Span(predictions, count) += ConstSpan(samples_.offset + rows.begin * outputs(), count);
+}
+
+double LinearObjective::score(Range rows, const double* predictions, double* slopes) const {
+  BlockArray values(rows.size());
+  loss_->evaluate({rows.size(), samples_.target + rows.begin, predictions}, values.data(), slopes);
+  weigh(rows, outputs(), slopes);
+  weigh(rows, 1, values.data());
+  return values.sum();
+}
+
+Vector LinearObjective::predictions(const Vector& x) {
+  Vector result = design_.multiply(x, outputs());
+  add_offsets({0, samples()}, result.data());
+  return result;
+}
+
+Vector LinearObjective::safe_curvatures(const Vector& predictions) const {
+  Vector result(samples());
+  parallel_ranges(samples(), 16.0 * predictions.size(), [&](Range mine) {
+    Vector slopes(outputs());
+    for (Index i = mine.begin; i < mine.end; ++i) {
+      const double* const prediction = predictions.data() + i * slopes.size();
+      result[i] = weight(i) * loss_->sample(samples_.target[i], prediction, slopes.data());
+    }
+  });
+  return result;
+}
+
+void LinearObjective::add_l2_product(const Vector& v, Vector& sum) const {
+  if (outputs() == 1) {
+    sum += l2_.cwiseProduct(v);
+  } else {
+    as_table(sum, outputs()) += l2_.asDiagonal() * as_table(v, outputs());
+  }
+}
+
+double LinearObjective::l2_product(const Vector& a, const Vector& b) const {
+  if (outputs() == 1) return l2_.cwiseProduct(a).dot(b);
+  return (l2_.asDiagonal() * as_table(a, outputs())).cwiseProduct(as_table(b, outputs())).sum();
+}
+
+double LinearObjective::l1_norm(const Vector& x) const {
+  return has_l1_ ? as_table(x, outputs()).cwiseAbs().rowwise().sum().dot(l1_) : 0;
+}
+
+const ColumnMoments& LinearObjective::moments() {
+  if (!moments_) {
+    moments_ = column_moments(design_, weights());
+    ++passes;
+  }
+  return *moments_;
+}
+
+Range LinearObjective::eliminated_features() {
+  if (eliminated_) return *eliminated_;
+  constexpr Index kFewestFeatures = 300;
+  constexpr double kLongestRow = 100;
+  constexpr double kSpareEntries = 1 << 22;
+  eliminated_ = Range();
+  if (design_.features() < kFewestFeatures || design_.row_length() > kLongestRow) return {};
+  const Range run = exclusive_run(design_);
+  const double border = 1.0 * run.size() * (design_.columns() - run.size());
+  if (4 * run.size() > design_.features() && run.size() < design_.columns() &&
+      border < kSpareEntries + 4 * samples() * design_.row_length()) {
+    eliminated_ = run;
+  }
+  return *eliminated_;
+}
+
+HessianBuilder& LinearObjective::builder(Index output) { return builders_[output]; }
+
+}  // namespace sgfast

@@ -1,0 +1,180 @@
+#include "problems/linear_preconditioners.hpp"
+
+#include "base/parallel.hpp"
+
+namespace sgfast {
+namespace {
+
+Vector inverse_or_zero(const Vector& v) { return (v.array() > 0).select(v.cwiseInverse(), 0); }
+
+}  // namespace
+
+Vector hessian_sizes(LinearObjective& objective, const ColumnMoments& moments,
+                     const Indices& features, const Vector& shift) {
+  constexpr double kFaint = 1e-6;
+  // A constant's centred gradient is rounding error, which must not be magnified into a step.
+  constexpr double kRoundingGuard = 1e-16;
+  const bool intercept = objective.design().intercept();
+  const double total = moments.total > 0 ? moments.total : kFaint;
+  Vector sizes = Vector::Constant(std::ssize(features) + static_cast<Index>(intercept), total);
+  for (Index place = 0; place < std::ssize(features); ++place) {
+    const Index j = features[place];
+    const double squares =
+        moments.spread[j] + moments.total * square(moments.mean[j] - shift[place]);
+    const double l2 = objective.l2()[j];
+    if (squares > 0) {
+      sizes[place] = squares + l2;
+    } else if (l2 > 0) {
+      sizes[place] = l2 + kRoundingGuard * total * square(shift[place]);
+    } else {
+      const ColumnMoments& all = objective.moments();
+      sizes[place] = kFaint * total * (all.spread[j] + (intercept ? 0 : square(all.mean[j])));
+    }
+  }
+  return sizes;
+}
+
+Indices features_outside(Range excluded, const Design& design) {
+  Indices features;
+  features.reserve(design.features() - excluded.size());
+  for (Index j = 0; j < design.features(); ++j) {
+    if (!excluded.contains(j)) features.push_back(j);
+  }
+  return features;
+}
+
+Vector to_frame(const Vector& gradient, const Frame& frame, bool intercept, Index outputs) {
+  const Index chosen = std::ssize(frame.features);
+  Vector result((chosen + static_cast<Index>(intercept)) * outputs);
+  for (Index k = 0; k < outputs; ++k) {
+    const double last = intercept ? gradient[gradient.size() - outputs + k] : 0;
+    for (Index place = 0; place < chosen; ++place) {
+      result[place * outputs + k] =
+          gradient[frame.features[place] * outputs + k] - frame.shift[place] * last;
+    }
+    if (intercept) result[chosen * outputs + k] = last;
+  }
+  return result;
+}
+
+void from_frame(const Vector& step, const Frame& frame, bool intercept, Index outputs,
+                Vector& result) {
+  const Index chosen = std::ssize(frame.features);
+  for (Index k = 0; k < outputs; ++k) {
+    double shifted = 0;
+    for (Index place = 0; place < chosen; ++place) {
+      result[frame.features[place] * outputs + k] = step[place * outputs + k];
+      shifted += frame.shift[place] * step[place * outputs + k];
+    }
+    if (intercept) result[result.size() - outputs + k] = step[chosen * outputs + k] - shifted;
+  }
+}
+
+CentredDiagonal::CentredDiagonal(LinearObjective& objective, const Vector& row_weights)
+    : outputs_(objective.outputs()) {
+  // Where no penalty limits it, the Hessian is taken to be no further than this below its diagonal.
+  constexpr double kAssumedFloor = 1e-6;
+  const Design& design = objective.design();
+  const ColumnMoments moments = column_moments(design, row_weights);
+  ++objective.passes;
+  if (design.intercept()) mean_ = moments.mean;
+  const Vector sizes = hessian_sizes(objective, moments, features_outside({}, design),
+                                     design.intercept() ? mean_ : Vector::Zero(design.features()));
+  Vector floor = (objective.l2().array() > 0).select(objective.l2(), kAssumedFloor * sizes);
+  if (design.intercept())
+    floor[design.features()] = (outputs_ == 1 ? 0.25 : 0.01) * sizes[design.features()];
+  inverse_ = inverse_or_zero(sizes);
+  inverse_floor_ = inverse_or_zero(floor);
+}
+
+void CentredDiagonal::scale(const Vector& gradient, const Vector& factors, Vector& result) const {
+  const Index features = mean_.size();
+  result.resize(gradient.size());
+  const auto scale_table = [&](const auto& from, auto to) {
+    if (features == 0) {
+      to = factors.asDiagonal() * from;
+      return;
+    }
+    to.topRows(features) = factors.head(features).asDiagonal() *
+                           (from.topRows(features) - mean_.lazyProduct(from.row(features)));
+    to.row(features).noalias() =
+        factors[features] * from.row(features) - mean_.transpose() * to.topRows(features);
+  };
+  if (outputs_ == 1) {
+    scale_table(gradient, Vector::Map(result.data(), result.size()));
+  } else {
+    scale_table(as_table(gradient, outputs_), as_table(result, outputs_));
+  }
+}
+
+void CentredDiagonal::apply(const Vector& gradient, Vector& result) const {
+  scale(gradient, inverse_, result);
+}
+
+double CentredDiagonal::decrement_limit(const Vector& gradient) const {
+  Vector scaled;
+  scale(gradient, inverse_floor_, scaled);
+  return std::abs(gradient.dot(scaled));
+}
+
+void CentredFactor::apply(const Vector& gradient, Vector& result) const {
+  const Vector levels =
+      level_scale.cwiseProduct(gradient.segment(frame.eliminated.begin, level_scale.size()));
+  Vector reduced = to_frame(gradient, frame, intercept, outputs);
+  if (levels.size() > 0) reduced.noalias() -= coupling * levels;
+  result = step(core.solve(reduced), levels);
+}
+
+Vector CentredFactor::step(const Vector& core_step, const Vector& level_step) const {
+  Vector result = Vector::Zero(size);
+  from_frame(core_step, frame, intercept, outputs, result);
+  if (level_step.size() > 0) {
+    result.segment(frame.eliminated.begin, level_step.size()) =
+        level_scale.cwiseProduct(level_step - coupling.transpose() * core_step);
+  }
+  return result;
+}
+
+Vector CentredFactor::random_step(Random& random) const {
+  const Vector core_step = core.colour(random.noise(core.scale.size()));
+  return step(core_step, random.noise(level_scale.size()));
+}
+
+double CentredFactor::decrement_limit(const Vector& gradient) const {
+  Vector scaled;
+  apply(gradient, scaled);
+  return std::abs(gradient.dot(scaled)) / floor;
+}
+
+ClassFactors::ClassFactors(const LinearObjective& objective,
+                           std::vector<std::shared_ptr<const CentredFactor>> factors)
+    : factors_(std::move(factors)),
+      inverse_l2_(inverse_or_zero(objective.l2())),
+      is_ridge_(objective.l2().head(objective.design().features()).minCoeff() > 0) {}
+
+void ClassFactors::apply(const Vector& gradient, Vector& result) const {
+  const Index classes = std::ssize(factors_);
+  const Vector common = as_table(gradient, classes).rowwise().mean();
+  Matrix steps(common.size(), classes);
+  parallel_ranges(classes, classes * 0.25 * factors_[0]->core.lower.size(), [&](Range mine) {
+    Vector step;
+    for (Index k = mine.begin; k < mine.end; ++k) {
+      factors_[k]->apply(as_table(gradient, classes).col(k) - common, step);
+      steps.col(k) = step;
+    }
+  });
+  // A penalised feature's common part is exact; without a penalty it is free, and stays put.
+  const Vector correction = inverse_l2_.cwiseProduct(common) - steps.rowwise().mean();
+  result.resize(gradient.size());
+  as_table(result, classes) = steps.colwise() + correction;
+}
+
+double ClassFactors::decrement_limit(const Vector& gradient) const {
+  // Classes that are confused only with each other move together more freely than their blocks say.
+  const double floor = is_ridge_ ? 0.02 : 1e-3;
+  Vector scaled;
+  apply(gradient, scaled);
+  return std::abs(gradient.dot(scaled)) / floor;
+}
+
+}  // namespace sgfast

@@ -1,0 +1,79 @@
+// Preconditioners of linear models. All work in centred coordinates, where each feature is less a
+// shift and the intercept takes up the difference, so none depends on where a feature's zero lies.
+#pragma once
+
+#include "data/gram.hpp"
+#include "problems/linear_objective.hpp"
+
+namespace sgfast {
+
+// The Hessian's diagonal for some features and the intercept, mended where it vanishes: a feature
+// that does not vary among the weighted rows gets a little of its variance over all rows, and one
+// that never varies gets 0 unless it is penalised.
+Vector hessian_sizes(LinearObjective& objective, const ColumnMoments& moments,
+                     const Indices& features, const Vector& shift);
+
+Indices features_outside(Range excluded, const Design& design);
+
+// The gradient in a frame's coordinates, and a step in those written back in the user's.
+Vector to_frame(const Vector& gradient, const Frame& frame, bool intercept, Index outputs);
+void from_frame(const Vector& step, const Frame& frame, bool intercept, Index outputs,
+                Vector& result);
+
+class CentredDiagonal final : public Preconditioner {
+ public:
+  CentredDiagonal(LinearObjective& objective, const Vector& row_weights);
+
+  void apply(const Vector& gradient, Vector& result) const override;
+  // The penalty alone limits the decrement. Without an intercept, this is twice the duality gap.
+  double decrement_limit(const Vector& gradient) const override;
+
+ private:
+  void scale(const Vector& gradient, const Vector& factors, Vector& result) const;
+
+  Index outputs_;
+  Vector mean_;  // Empty without an intercept.
+  Vector inverse_;
+  Vector inverse_floor_;
+};
+
+// A factor of the Hessian among a frame's columns, after eliminating its diagonal block.
+class CentredFactor final : public Preconditioner {
+ public:
+  void apply(const Vector& gradient, Vector& result) const override;
+  bool is_factor() const override { return true; }
+  double decrement_limit(const Vector& gradient) const override;
+
+  // A step in the user's coordinates from its part in the frame's and in the eliminated features'.
+  Vector step(const Vector& core_step, const Vector& level_step) const;
+  // A random step of covariance inverse(M).
+  Vector random_step(Random& random) const;
+
+  Frame frame;
+  bool intercept = false;
+  Index outputs = 1;
+  Index size = 0;
+  Factor core;         // Of the Schur complement.
+  Matrix coupling;     // The border, times level_scale.
+  Vector level_scale;  // The inverse square root of the eliminated diagonal.
+  double floor = 1;    // H >= floor M.
+};
+
+// One factor for each class. Adding a vector to every class changes no prediction, so that part of
+// the step answers to the penalty alone.
+class ClassFactors final : public Preconditioner {
+ public:
+  ClassFactors(const LinearObjective& objective,
+               std::vector<std::shared_ptr<const CentredFactor>> factors);
+
+  void apply(const Vector& gradient, Vector& result) const override;
+  bool is_factor() const override { return true; }
+  double decrement_limit(const Vector& gradient) const override;
+
+ private:
+  std::vector<std::shared_ptr<const CentredFactor>> factors_;
+  Vector inverse_l2_;
+  bool is_ridge_;
+};
+
+}  // namespace sgfast

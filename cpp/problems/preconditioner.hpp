@@ -1,0 +1,60 @@
+// A preconditioner applies the inverse of a matrix M that resembles the Hessian H.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "linalg/factor.hpp"
+
+namespace sgfast {
+
+// The base class is the identity.
+class Preconditioner {
+ public:
+  virtual ~Preconditioner() = default;
+
+  virtual void apply(const Vector& gradient, Vector& result) const { result = gradient; }
+
+  // Whether M holds the correlations between parameters, so that its own step is about right.
+  virtual bool is_factor() const { return false; }
+
+  // An upper limit of g' inverse(H) g, for the H that M was built from.
+  virtual double decrement_limit(const Vector& /*gradient*/) const { return kInfinity; }
+};
+
+using PreconditionerPtr = std::shared_ptr<const Preconditioner>;
+
+// The user's approximation of inverse(H).
+class GivenInverse final : public Preconditioner {
+ public:
+  explicit GivenInverse(Matrix inverse) : inverse_(std::move(inverse)) {}
+
+  void apply(const Vector& gradient, Vector& result) const override {
+    result.noalias() = inverse_ * gradient;
+  }
+
+ private:
+  Matrix inverse_;
+};
+
+// A Cholesky factor of H itself, damped as far as it takes to make it positive definite.
+class HessianFactor final : public Preconditioner {
+ public:
+  explicit HessianFactor(const Matrix& hessian) {
+    const Eigen::ArrayXd diagonal = hessian.diagonal().array().abs();
+    factor_ = cholesky(hessian, (diagonal > 0).select(diagonal, 1), 0);
+  }
+
+  void apply(const Vector& gradient, Vector& result) const override {
+    result = factor_.solve(gradient);
+  }
+  bool is_factor() const override { return true; }
+  double decrement_limit(const Vector& gradient) const override {
+    return gradient.dot(factor_.solve(gradient));
+  }
+
+ private:
+  Factor factor_;
+};
+
+}  // namespace sgfast

@@ -1,0 +1,54 @@
+// The loss's Hessian B among the columns of a frame, in the forms that coordinate descent can use.
+// A model remembers the step p taken so far, through B p.
+#pragma once
+
+#include "problems/hessian_builder.hpp"
+#include "problems/linear_curvature.hpp"
+
+namespace sgfast {
+
+class QuadraticModel {
+ public:
+  virtual ~QuadraticModel() = default;
+
+  virtual void reset() = 0;                       // p <- 0
+  virtual double product(Index j) const = 0;      // (B p)_j
+  virtual void move(Index j, double amount) = 0;  // p_j += amount
+
+  // A step in the coordinates of `face` that lowers slopes . d + d' (B + diag(l2)) d / 2, and
+  // carries no coordinate with a sign past 0 from its `position`. All have an entry for each of
+  // `face`.
+  struct Face {
+    Indices coordinates;
+    Vector slopes;
+    Vector l2;
+    Vector position;  // 0 for a coordinate that may take either sign.
+  };
+  virtual Vector solve_face(const Face& face) = 0;
+  // What solve_face costs, in sweeps over the face.
+  virtual double face_cost(Index size) const = 0;
+
+  Frame frame;
+  Vector diagonal;   // Of B; 0 for a coordinate that changes no prediction.
+  double floor = 1;  // The true Hessian is at least this times B.
+  // The least share of the model's remaining decrease that one sweep is taken to gain.
+  double sweep_share = 1;
+};
+
+// B as a matrix, perhaps from a sample of the rows.
+std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
+                                           const LinearCurvature& curvature,
+                                           const Indices& features, double damping,
+                                           bool may_sample);
+
+// B through a copy of the columns, which `store` keeps for as long as the features stay the same.
+struct StoredColumns {
+  Frame frame;
+  ColumnStore columns;
+};
+std::unique_ptr<QuadraticModel> column_model(LinearObjective& objective,
+                                             const LinearCurvature& curvature,
+                                             const Indices& features, double damping,
+                                             std::optional<StoredColumns>& store);
+
+}  // namespace sgfast

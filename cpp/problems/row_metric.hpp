@@ -1,0 +1,97 @@
+// A diagonal preconditioner that per-sample loops can apply at the cost of a row's stored entries:
+// it scales each feature, and centres only those that every row stores.
+#pragma once
+
+#include "data/row_kernels.hpp"
+#include "problems/linear_objective.hpp"
+
+namespace sgfast {
+
+class RowMetric final : public Preconditioner {
+ public:
+  // `scale` has an entry for each column of the design, and `shift` one for each feature.
+  RowMetric(Vector scale, Vector shift);
+
+  // The inverse diagonal of the Hessian, were every row's curvature equal to `curvature`.
+  static RowMetric standardising(LinearObjective& objective, double curvature);
+
+  void apply(const Vector& gradient, Vector& result) const override;
+
+  const Vector& scale() const { return scale_; }
+  const Vector& shift() const { return shift_; }
+  bool is_identity() const { return is_uniform_ && !is_shifted_ && (scale_.array() == 1).all(); }
+  bool is_shifted() const { return is_shifted_; }
+  double intercept_scale() const {
+    return scale_.size() > shift_.size() ? scale_[shift_.size()] : 0;
+  }
+
+  // With a = (row, 1): a' inverse(M) a, and the intercept's entry of inverse(M) a.
+  struct RowImage {
+    double norm;
+    double intercept;
+  };
+  template <class Row>
+  RowImage image(Row row) const {
+    if (is_uniform_ && !is_shifted_) {
+      const double squares =
+          Eigen::Map<const Eigen::Array<std::decay_t<decltype(*row.values)>, Eigen::Dynamic, 1>>(
+              row.values, row.size)
+              .template cast<double>()
+              .square()
+              .sum();
+      return {scale_[0] * squares + intercept_scale(), intercept_scale()};
+    }
+    const double* const scale = scale_.data();
+    const double* const shift = shift_.data();
+    double norm = 0;
+    double cross = 0;
+#pragma omp simd reduction(+ : norm, cross)
+    for (Index k = 0; k < row.size; ++k) {
+      const Index j = row.column(k);
+      const double centred = row.value(k) - shift[j];
+      norm += scale[j] * centred * centred;
+      cross += scale[j] * centred * shift[j];
+    }
+    return {norm + intercept_scale(), intercept_scale() - cross};
+  }
+
+  // Adds the features' entries of inverse(M) a, times `amounts`, to `table`. Spoils `amounts`.
+  template <class Row>
+  void add(Row row, double* amounts, Index outputs, double* table) const {
+    const double* const scale = scale_.data();
+    const double* const shift = shift_.data();
+    if (is_shifted_) {
+      const auto entry = [=](Index k) {
+        return scale[row.column(k)] * (row.value(k) - shift[row.column(k)]);
+      };
+      add_outer(row, entry, amounts, outputs, table);
+    } else if (is_uniform_) {
+      for (Index k = 0; k < outputs; ++k) amounts[k] *= scale[0];
+      add_outer(row, amounts, outputs, table);
+    } else {
+      add_outer(
+          row, [=](Index k) { return scale[row.column(k)] * row.value(k); }, amounts, outputs,
+          table);
+    }
+  }
+
+ private:
+  Vector scale_;
+  Vector shift_;
+  bool is_uniform_;
+  bool is_shifted_;
+};
+
+// All that a per-sample loop needs to know of a row, in half a cache line.
+struct alignas(32) RowFacts {
+  double target;
+  double weight;  // Relative to the mean.
+  RowMetric::RowImage image;
+};
+
+std::vector<RowFacts> row_facts(LinearObjective& objective, const RowMetric& metric);
+
+// The shift that centres the features that every row stores; 0 without an intercept.
+Vector full_feature_shift(LinearObjective& objective);
+
+}  // namespace sgfast

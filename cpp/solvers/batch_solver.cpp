@@ -1,0 +1,45 @@
+#include "solvers/batch_solver.hpp"
+
+#include <algorithm>
+
+namespace sgfast {
+
+BatchSolver::BatchSolver(Objective& objective, const Vector& x0)
+    : objective_(objective), damping_(objective.initial_damping()) {
+  point_.x = x0;
+  objective_.evaluate(point_);
+}
+
+void BatchSolver::restart() {
+  objective_.evaluate(point_);
+  updates = 0;
+  idle_iterations_ = 0;
+  estimate = gap = unconfirmed_gap = best_value_ = best_estimate_ = kInfinity;
+  masked = false;
+}
+
+void BatchSolver::note_progress(double step) {
+  ++updates;
+  const bool value_fell = value() + 1e-14 * std::abs(value()) < best_value_;
+  const bool estimate_fell = estimate < 0.8 * best_estimate_;
+  if (value_fell) best_value_ = value();
+  if (estimate_fell || value_fell) best_estimate_ = estimate;
+  if (step == 0) {
+    idle_iterations_ += kPatience / 3;
+  } else {
+    idle_iterations_ = value_fell || estimate_fell ? 0 : idle_iterations_ + 1;
+  }
+}
+
+void BatchSolver::adapt_damping(double step, double target) {
+  constexpr double kLeast = 1e-8;
+  if (estimate < 100 * target) {
+    damping_ = 0;
+  } else if (step < 0.1) {
+    damping_ = std::clamp(5 * damping_, 1e-4, 1.0);
+  } else if (step > 0.5) {
+    damping_ = damping_ > kLeast ? damping_ * (step >= 1 ? 0.1 : 0.4) : 0;
+  }
+}
+
+}  // namespace sgfast

@@ -1,0 +1,84 @@
+#include "solvers/descent_solver.hpp"
+
+#include <algorithm>
+
+namespace sgfast {
+
+DescentSolver::DescentSolver(Objective& objective, const Vector& x0,
+                             Preconditioning preconditioning, Policy policy)
+    : BatchSolver(objective, x0),
+      preconditioner_(std::move(preconditioning.fixed)),
+      kind_(preconditioning.kind),
+      policy_(policy) {}
+
+void DescentSolver::restart() {
+  BatchSolver::restart();
+  forget();
+}
+
+void DescentSolver::advance(Tolerance tolerance) {
+  // A vanishing curvature makes Newton steps far too short, and only a close search makes up for
+  // it.
+  constexpr double kMaskedAccuracy = 1e-3;
+  const bool is_fresh = refresh();
+  const double first_step = choose_direction(tolerance.at(value()), direction_);
+  const Trial start{0, value(), point_.gradient.dot(direction_)};
+  estimate = -0.5 * start.slope;
+
+  const auto line = objective_.line(point_, direction_);
+  const auto found = search_line([&](double step) { return line->at(step); }, start, first_step,
+                                 masked ? kMaskedAccuracy : policy_.line_accuracy);
+  const double step = found ? found->step : 0;
+  if (found) line->move(step, next_);
+  const Point& reached = found ? next_ : point_;
+  confirm_gap(*line, step, reached, tolerance.at(reached.value), is_fresh);
+
+  if (found) {
+    learn(point_, next_);
+    std::swap(point_, next_);
+  } else {
+    forget();
+    is_stale_ = true;
+  }
+  note_progress(step);
+  adapt_damping(preconditioner_->is_factor() ? step : 1, tolerance.at(value()));
+}
+
+bool DescentSolver::refresh() {
+  if (kind_ == Approximation::kNone) return false;
+  auto curvature = objective_.curvature(point_, 1);
+  const bool has_drifted = !anchor_ || damping_ != anchor_damping_ ||
+                           !(curvature->drift(*anchor_) <= policy_.allowed_drift);
+  if (!has_drifted && !is_stale_) return false;
+  if (has_drifted) forget();
+  preconditioner_ = curvature->approximate(kind_, damping_);
+  anchor_ = std::move(curvature);
+  anchor_damping_ = damping_;
+  is_stale_ = false;
+  return true;
+}
+
+void DescentSolver::confirm_gap(Line& line, double step, const Point& reached, double target,
+                                bool is_fresh) {
+  constexpr double kLeastKept = 0.2;
+  gap = kInfinity;
+  if (!anchor_) return;
+  const double limit = 0.5 * preconditioner_->decrement_limit(reached.gradient);
+  unconfirmed_gap = 2 * limit;
+  if (anchor_damping_ > 0) return;
+  if (!(2 * limit <= target) && idle_iterations_ < kPatience / 2) return;
+
+  // Look a step further still, where a row on its way out has clearly gone.
+  const double kept = line.curvature_kept(2 * std::max(step, 1.0), *anchor_, *preconditioner_);
+  masked = kept < kLeastKept && (is_fresh || masked);
+  if (kept < kLeastKept) {
+    is_stale_ = true;
+    return;
+  }
+  // The step just taken tests the limit against the true objective.
+  const double decrease = point_.value - reached.value - 100 * kEpsilon * std::abs(point_.value);
+  const double allowed = 0.5 * preconditioner_->decrement_limit(point_.gradient);
+  gap = limit / kept * (decrease > allowed ? 10 * decrease / allowed - 9 : 1);
+}
+
+}  // namespace sgfast

@@ -1,0 +1,96 @@
+#include "solvers/lasso_subproblem.hpp"
+
+#include "base/parallel.hpp"
+
+namespace sgfast {
+
+LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector start, Vector l2,
+                                 Vector l1)
+    : model_(model),
+      gradient_(std::move(gradient)),
+      start_(std::move(start)),
+      l2_(std::move(l2)),
+      l1_(std::move(l1)),
+      position_(start_) {
+  model_.reset();
+}
+
+void LassoSubproblem::solve(double target) {
+  constexpr int kMostSweeps = 400;
+  const double kRoughShare = 0.005;
+  int since_solve = 0;
+  for (int count = 0; count < kMostSweeps; ++count) {
+    // Every few sweeps, and before stopping, the coordinates at 0 get their say.
+    const bool is_full = count % 4 == 0 || since_solve == 0;
+    const double gain = sweep(!is_full);
+    const bool may_be_last = decrease <= target;
+    const bool is_enough =
+        may_be_last ? gain <= 0.25 * model_.sweep_share * target : gain <= kRoughShare * decrease;
+    if (is_full) remaining = gain / model_.sweep_share;
+    if (is_enough && (is_full || !may_be_last)) return;
+    if (is_enough) count |= 3;
+    const Index face_size = (position_.array() != 0).count();
+    if (++since_solve >= model_.face_cost(face_size) && !is_enough) {
+      solve_face();
+      since_solve = 0;
+    }
+  }
+}
+
+double LassoSubproblem::sweep(bool face_only) {
+  checkpoint();
+  double gain = 0;
+  for (Index j = 0; j < position_.size(); ++j) {
+    if (face_only && !is_free(j)) continue;
+    const double old = position_[j];
+    const double curvature = model_.diagonal[j] + l2_[j];
+    if (curvature == 0 && (old == 0 || l1_[j] == 0)) continue;
+    const double slope = curvature > 0 ? this->slope(j) : 0;
+    const double next =
+        curvature > 0 ? soft_threshold(old - slope / curvature, l1_[j] / curvature) : 0;
+    const double move = next - old;
+    if (move == 0) continue;
+    model_.move(j, move);
+    position_[j] = next;
+    const double penalty = l1_[j] * (std::abs(next) - std::abs(old));
+    gain += std::max(-(move * (slope + 0.5 * curvature * move) + penalty), 0.0);
+  }
+  decrease += gain;
+  return gain;
+}
+
+void LassoSubproblem::solve_face() {
+  QuadraticModel::Face face;
+  for (Index j = 0; j < position_.size(); ++j) {
+    if (is_free(j) && model_.diagonal[j] + l2_[j] > 0) face.coordinates.push_back(j);
+  }
+  const Indices& free = face.coordinates;
+  if (free.empty()) return;
+  const Vector pull = l1_(free).cwiseProduct(position_(free).cwiseSign());
+  const auto slopes = [&] {
+    Vector result = pull;
+    for (Index n = 0; n < result.size(); ++n) result[n] += slope(free[n]);
+    return result;
+  };
+  const auto move = [&](const Vector& step) {
+    for (Index n = 0; n < step.size(); ++n) model_.move(free[n], step[n]);
+  };
+  face.slopes = slopes();
+  face.l2 = l2_(free);
+  face.position = (pull.array() != 0).select(position_(free), 0);
+
+  const Vector step = model_.solve_face(face);
+  if (!step.allFinite()) return;
+  const Vector before = position_;
+  move(step);
+  position_(free) += step;
+  const double gain = -0.5 * step.dot(face.slopes + slopes());
+  if (gain > 0) {
+    decrease += gain;
+  } else {  // The face is too close to singular for its solve.
+    move(-step);
+    position_ = before;
+  }
+}
+
+}  // namespace sgfast

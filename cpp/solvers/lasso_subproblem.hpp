@@ -1,0 +1,39 @@
+// Minimises gradient . p + p' (B + diag(l2)) p / 2 + l1 . |start + p| for a QuadraticModel B.
+//
+// Coordinate descent finds which coordinates are not 0. Where it converges slowly, a linear solve
+// on that face finishes the job. Invariant: `decrease` is exactly what the position has gained.
+#pragma once
+
+#include "problems/quadratic_model.hpp"
+
+namespace sgfast {
+
+class LassoSubproblem {
+ public:
+  LassoSubproblem(QuadraticModel& model, Vector gradient, Vector start, Vector l2, Vector l1);
+
+  // Stops when little is left beside what was gained, and takes care over gains below `target`.
+  void solve(double target);
+
+  Vector step() const { return position_ - start_; }
+
+  double decrease = 0;
+  double remaining = kInfinity;  // An upper estimate.
+
+ private:
+  double slope(Index j) const {
+    return gradient_[j] + model_.product(j) + l2_[j] * (position_[j] - start_[j]);
+  }
+  bool is_free(Index j) const { return position_[j] != 0 || l1_[j] == 0; }
+  double sweep(bool face_only);
+  void solve_face();
+
+  QuadraticModel& model_;
+  Vector gradient_;
+  Vector start_;
+  Vector l2_;
+  Vector l1_;
+  Vector position_;
+};
+
+}  // namespace sgfast

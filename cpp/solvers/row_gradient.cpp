@@ -1,0 +1,186 @@
+#include "solvers/row_gradient.hpp"
+
+namespace sgfast {
+
+RowGradient::RowGradient(LinearObjective& objective, StochasticState state, Sampler sampler,
+                         StochasticOptions options, RowMetric metric, Index period,
+                         double coherence)
+    : StochasticSolver(std::move(state), std::move(sampler), options),
+      objective_(objective),
+      metric_(std::move(metric)),
+      facts_(row_facts(objective, metric_)),
+      period_(period),
+      coherence_(coherence),
+      decay_(metric_.scale().cwiseProduct(objective.l2()).head(objective.design().features())),
+      threshold_(metric_.scale().cwiseProduct(objective.l1()).head(decay_.size())) {
+  const bool is_uniform =
+      (decay_.array() == decay_[0]).all() && (decay_[0] == 0 || !metric_.is_shifted());
+  if (period == 1 && is_uniform && !objective.has_l1() && options.average_power.value_or(0) == 0)
+    period_ = 0;
+}
+
+void RowGradient::advance(std::span<const double> steps, IndexSpan batch_sizes) {
+  const IndexSpan order = draw(batch_sizes);
+  const bool is_simplest = objective_.outputs() == 1 && order.size() == steps.size();
+  amounts_.resize((std::ranges::max(batch_sizes) + 2) * objective_.outputs());
+  objective_.design().visit([&](const auto& rows) {
+    is_simplest ? run<true>(rows, steps, batch_sizes, order)
+                : run<false>(rows, steps, batch_sizes, order);
+  });
+  objective_.passes += 1.0 * order.size() / objective_.samples();
+}
+
+// kSimplest tells the compiler that there is one output and one row in each batch.
+template <bool kSimplest, class View>
+void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan batch_sizes,
+                      IndexSpan order) {
+  // A wider range of scales would cost the running sum of the iterates its digits.
+  constexpr double kLeastScale = 1e-4;
+  const Loss& loss = objective_.loss();
+  const Index outputs = kSimplest ? 1 : objective_.outputs();
+  const Index entries = decay_.size() * outputs;
+  const Index lookahead = objective_.design().lookahead();
+  const bool has_intercept = objective_.design().intercept();
+  const bool sums_lazily = period_ == 0 && options_.average_power;
+  const double* const offsets = objective_.data().offset;
+  double* const v = state_.iterate.data();
+  double* const prediction = amounts_.data();
+  double* const scratch = prediction + outputs;
+  double* const amounts = scratch + outputs;
+
+  Index position = 0;
+  for (std::size_t update = 0; update < steps.size(); ++update) {
+    const double step = steps[update];
+    const Index batch = kSimplest ? 1 : batch_sizes[update];
+    const double crowding = kSimplest ? 1 : std::lerp(1.0 / batch, 1.0, coherence_);
+
+    for (Index b = 0; b < batch; ++b) {
+      prefetch_ahead(rows, order, position + b, lookahead);
+      if (position + b + lookahead < std::ssize(order))
+        __builtin_prefetch(&facts_[order[position + b + lookahead]]);
+      const Index i = order[position + b];
+      const RowFacts& facts = facts_[i];
+      double* const slopes = amounts + b * outputs;
+      dot(rows[i], v, outputs, prediction);
+      for (Index k = 0; k < outputs; ++k) {
+        prediction[k] = scale_ * prediction[k] + (has_intercept ? v[entries + k] : 0);
+        if (offsets != nullptr) prediction[k] += offsets[i * outputs + k];
+      }
+      const double curvature = loss.sample(facts.target, prediction, slopes);
+      double factor = -step * facts.weight / batch;
+      const double overshoot = step * facts.weight * crowding * facts.image.norm * curvature;
+      if (options_.guarded && overshoot > 1) factor /= overshoot;
+      for (Index k = 0; k < outputs; ++k) {
+        slopes[k] *= factor;
+        if (!(std::abs(prediction[k]) + std::abs(slopes[k]) < kBlownUp)) diverged = true;
+      }
+    }
+    if (diverged) return;
+
+    if (period_ == 0) {
+      scale_ *= 1 - step * decay_[0];
+      if (!(std::abs(scale_) > kLeastScale && std::abs(scale_) < 1 / kLeastScale)) {
+        fold_scale(state_);
+        scale_ = 1;
+        scale_sum_ = 0;
+      }
+    } else if (period_ == 1) {
+      change_weights(state_.iterate, [&](Index j, double w) { return w - step * decay_[j] * w; });
+    }
+
+    const double unscale = period_ == 0 ? 1 / scale_ : 1;
+    for (Index b = 0; b < batch; ++b) {
+      const Index i = order[position + b];
+      double* const slopes = amounts + b * outputs;
+      if (kSimplest && *slopes == 0) continue;
+      for (Index k = 0; k < outputs; ++k) {
+        if (has_intercept) v[entries + k] += slopes[k] * facts_[i].image.intercept;
+        slopes[k] *= unscale;
+        scratch[k] = -scale_sum_ * slopes[k];
+      }
+      metric_.add(rows[i], slopes, outputs, v);
+      if (sums_lazily) metric_.add(rows[i], scratch, outputs, state_.weighted_sum.data());
+    }
+    position += batch;
+    ++state_.updates;
+
+    if (sums_lazily) {
+      scale_sum_ += scale_;
+      ++state_.total_weight;
+      for (Index k = entries; k < state_.iterate.size(); ++k) state_.weighted_sum[k] += v[k];
+    }
+    owed_step_ += step;
+    if (++owed_updates_ == period_) {
+      settle(state_);
+      owed_step_ = 0;
+      owed_updates_ = 0;
+    }
+  }
+}
+
+StochasticState RowGradient::state() const {
+  StochasticState now = state_;
+  if (period_ == 0) {
+    fold_scale(now);
+  } else if (owed_updates_ > 0) {
+    settle(now);
+  }
+  return now;
+}
+
+// Replaces each weight w of feature j by change(j, w), and keeps the centred intercept where it is.
+template <class Change>
+void RowGradient::change_weights(Vector& x, Change change) const {
+  const Index outputs = objective_.outputs();
+  const Index features = decay_.size();
+  const double* const shift = metric_.shift().data();
+  double* const weights = x.data();
+  if (outputs == 1) {
+    double moved = 0;
+#pragma omp simd reduction(+ : moved)
+    for (Index j = 0; j < features; ++j) {
+      const double changed = change(j, weights[j]);
+      moved += shift[j] * (changed - weights[j]);
+      weights[j] = changed;
+    }
+    if (metric_.is_shifted()) weights[features] -= moved;
+    return;
+  }
+  for (Index j = 0; j < features; ++j) {
+    for (Index k = 0; k < outputs; ++k) {
+      const double old =
+          std::exchange(weights[j * outputs + k], change(j, weights[j * outputs + k]));
+      if (shift[j] != 0)
+        weights[features * outputs + k] -= shift[j] * (weights[j * outputs + k] - old);
+    }
+  }
+}
+
+void RowGradient::fold_scale(StochasticState& state) const {
+  auto v = state.iterate.head(decay_.size() * objective_.outputs());
+  if (options_.average_power) state.weighted_sum.head(v.size()) += scale_sum_ * v;
+  v *= scale_;
+}
+
+// A deferred l2 takes an implicit midpoint step, whose midpoint is what enters the average: the
+// weights' sawtooth between settlements then leaves no bias.
+void RowGradient::settle(StochasticState& state) const {
+  const double half = period_ > 1 ? 0.5 * owed_step_ : 0;
+  const double owed = owed_step_;
+  const double* const decay = decay_.data();
+  const double* const threshold = threshold_.data();
+  if (objective_.has_l1()) {
+    change_weights(state.iterate, [=](Index j, double w) {
+      return soft_threshold(w, owed * threshold[j]) / (1 + 2 * half * decay[j]);
+    });
+    add_to_average(state, owed_updates_);
+    return;
+  }
+  if (half > 0)
+    change_weights(state.iterate, [=](Index j, double w) { return w / (1 + half * decay[j]); });
+  add_to_average(state, owed_updates_);
+  if (half > 0)
+    change_weights(state.iterate, [=](Index j, double w) { return w * (1 - half * decay[j]); });
+}
+
+}  // namespace sgfast

@@ -1,0 +1,136 @@
+#include "solvers/sdca.hpp"
+
+#include <cstdlib>
+#include <numeric>
+
+#include "base/parallel.hpp"
+
+namespace sgfast {
+namespace {
+
+RowMetric dual_metric(LinearObjective& objective, double intercept_scale) {
+  Vector scale = objective.l2().cwiseInverse();
+  if (objective.design().intercept()) scale[scale.size() - 1] = intercept_scale;
+  return {std::move(scale), full_feature_shift(objective)};
+}
+
+}  // namespace
+
+SDCA::SDCA(LinearObjective& objective, const Vector& x0, std::uint64_t seed)
+    : objective_(objective),
+      loss_(dynamic_cast<const DualLoss&>(objective.loss())),
+      metric_(dual_metric(objective, 0)),
+      facts_(row_facts(objective, metric_)),
+      random_(seed),
+      x_(Vector::Zero(x0.size())),
+      duals_(Vector::Zero(objective.samples() * objective.outputs())),
+      imbalance_(Vector::Zero(objective.outputs())),
+      order_(objective.samples()) {
+  std::iota(order_.begin(), order_.end(), 0);
+  random_.shuffle(order_);
+  ++objective.passes;
+  if (!objective.design().intercept()) return;
+
+  x_.tail(objective.outputs()) = x0.tail(objective.outputs());
+  double mean_norm = 0;
+  for (const RowFacts& facts : facts_)
+    mean_norm += facts.weight * facts.image.norm / objective.samples();
+  intercept_reach_ = mean_norm + 100;
+  // Stiff enough for the multiplier to settle quickly, and soft beside the rows' own norms.
+  const double intercept_scale = 0.1 * mean_norm + std::max(0.1 * objective.samples(), 4.0);
+  for (RowFacts& facts : facts_) {
+    facts.image.norm += intercept_scale;
+    facts.image.intercept += intercept_scale;
+  }
+  intercept_scale_ = intercept_scale;
+}
+
+void SDCA::advance(Index count) {
+  if (position_ == 0 && objective_.design().intercept())
+    x_.tail(imbalance_.size()) += intercept_scale_ * imbalance_;
+  const IndexSpan order =
+      IndexSpan(order_).subspan(position_, std::min(count, std::ssize(order_) - position_));
+  objective_.design().visit([&](const auto& rows) { run(rows, order); });
+  objective_.passes += 1.0 * order.size() / objective_.samples();
+  updates += std::ssize(order);
+  position_ += std::ssize(order);
+  if (position_ == std::ssize(order_)) survey();
+}
+
+template <class View>
+void SDCA::run(const View& rows, IndexSpan order) {
+  const Index outputs = objective_.outputs();
+  const Index entries = objective_.design().features() * outputs;
+  const Index lookahead = objective_.design().lookahead();
+  const bool has_intercept = objective_.design().intercept();
+  const double share = 1.0 / objective_.samples();
+  double* const x = x_.data();
+  Vector prediction(outputs);
+  Vector change(outputs);
+  for (Index position = 0; position < std::ssize(order); ++position) {
+    if (position % 4096 == 0) checkpoint();
+    prefetch_ahead(rows, order, position, lookahead);
+    if (position + lookahead < std::ssize(order)) {
+      __builtin_prefetch(&facts_[order[position + lookahead]]);
+      prefetch(&duals_[order[position + lookahead] * outputs], outputs - 1);
+    }
+    const Index i = order[position];
+    const RowFacts& facts = facts_[i];
+    double* const dual = &duals_[i * outputs];
+    dot(rows[i], x, outputs, prediction.data());
+    for (Index k = 0; k < outputs && has_intercept; ++k) prediction[k] += x[entries + k];
+    objective_.add_offsets({i, i + 1}, prediction.data());
+    const double weight = share * facts.weight;
+    loss_.dual_step(facts.target, prediction.data(), weight * facts.image.norm, dual,
+                    change.data());
+    if (outputs == 1 && change[0] == 0) continue;
+    for (Index k = 0; k < outputs; ++k) {
+      dual[k] += change[k];
+      change[k] *= weight;
+      if (has_intercept) x[entries + k] += change[k] * facts.image.intercept;
+      imbalance_[k] += change[k];
+    }
+    metric_.add(rows[i], change.data(), outputs, x);
+  }
+}
+
+void SDCA::survey() {
+  const Index outputs = objective_.outputs();
+  Vector row_gaps(objective_.samples());
+  const auto visitor = [&](Range rows, double* predictions) {
+    objective_.add_offsets(rows, predictions);
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      row_gaps[i] = objective_.weight(i) *
+                    loss_.fenchel_gap(facts_[i].target, predictions + (i - rows.begin) * outputs,
+                                      &duals_[i * outputs]);
+    }
+    Vector slopes(rows.size() * outputs);
+    return Sums(objective_.score(rows, predictions, slopes.data()),
+                row_gaps.segment(rows.begin, rows.size()).sum());
+  };
+  const Sums sums = objective_.design().sweep(&x_, outputs, visitor, nullptr);
+  ++objective_.passes;
+  value = sums[0] + 0.5 * objective_.l2_product(x_, x_);
+  // The imbalance adds its product with the intercept's error, which the gap in turn limits.
+  const double excess = 0.5 * intercept_reach_ * imbalance_.squaredNorm();
+  gap = square(std::sqrt(excess) + std::sqrt(excess + std::max(sums[1], 0.0)));
+  plan_sweeps(row_gaps);
+}
+
+void SDCA::plan_sweeps(const Vector& row_gaps) {
+  const double threshold = 0.1 * row_gaps.mean();
+  Indices active;
+  for (Index i = 0; i < row_gaps.size(); ++i) {
+    if (row_gaps[i] > threshold || threshold <= 0) active.push_back(i);
+  }
+  // Sweep often enough that the surveys are the smaller cost.
+  const double least = 0.5 * row_gaps.size();
+  order_.clear();
+  position_ = 0;
+  for (int sweep = 0; sweep < 8 && order_.size() < least; ++sweep) {
+    random_.shuffle(active);
+    order_.insert(order_.end(), active.begin(), active.end());
+  }
+}
+
+}  // namespace sgfast
