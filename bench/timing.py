@@ -70,7 +70,7 @@ def serve(connection: Connection, job_name: str, peer_name: str) -> None:
                 fit = peer.prepare(problem)
             connection.send("started")
             connection.send(timed(lambda fit=fit, tol=tol: fit(tol)))
-    except Exception as error:  # noqa: BLE001 (whatever a peer raises, it only drops out)
+    except Exception as error:
         connection.send(DidNotFinish(f"{type(error).__name__}: {error}"))
 
 

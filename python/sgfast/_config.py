@@ -1,0 +1,26 @@
+"""What this installation is made of."""
+
+import platform
+
+from ._native import core, isa, supported
+from ._threads import default_threads
+
+
+def show_config() -> None:
+    """Print the instruction set, the default number of threads and the versions in use."""
+    from importlib.metadata import version
+
+    from . import __version__
+
+    facts = {
+        "sgfast": __version__,
+        "instruction set": f"{isa} (this processor supports {', '.join(supported)})",
+        "threads": default_threads() if core.has_openmp else "1 (built without OpenMP)",
+        "compiler": core.compiler,
+        "Eigen": ".".join(map(str, core.eigen_version)),
+        "Python": platform.python_version(),
+        "NumPy": version("numpy"),
+        "SciPy": version("scipy"),
+    }
+    for name, fact in facts.items():
+        print(f"{name:>15}: {fact}")

@@ -1,0 +1,139 @@
+"""The user's X, checked and in a layout that the core reads in place."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._native import core
+from ._validation import IN_PLACE, LARGEST, SMALLEST, describe, numeric_array
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A C-ordered array of float32 or float64, or the three arrays of a canonical CSR matrix."""
+
+    shape: tuple[int, int]
+    values: NDArray[Any]
+    columns: NDArray[Any] | None = None
+    starts: NDArray[Any] | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.starts is not None
+
+    def design(self, intercept: bool) -> Any:
+        if self.is_sparse:
+            return core.Design(self.values, self.columns, self.starts, self.shape[1], intercept)
+        return core.Design(self.values, intercept)
+
+    def locate(self, entry: int) -> tuple[int, int]:
+        """The row and column of an entry of the flattened `values`."""
+        if self.starts is None or self.columns is None:
+            return divmod(entry, self.shape[1])
+        return int(np.searchsorted(self.starts, entry, side="right")) - 1, int(self.columns[entry])
+
+
+def as_matrix(X: Any) -> Matrix:
+    if isinstance(X, Matrix):
+        return X
+    is_sparse = hasattr(X, "tocsr")
+    if not is_sparse:
+        X = numeric_array("X", X)
+    if X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, (rows, features), not shape {X.shape}")
+    if 0 in X.shape:
+        raise ValueError(f"X is empty: its shape is {X.shape}")
+    matrix = _csr(X) if is_sparse else Matrix(X.shape, _row_ordered(X))
+    _check_values(matrix)
+    return matrix
+
+
+def _float_type(dtype: np.dtype[Any]) -> type:
+    """The smaller type if it holds every value exactly."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def _row_ordered(X: NDArray[Any]) -> NDArray[Any]:
+    dtype = _float_type(X.dtype)
+    has_long_columns = X.strides[0] == X.itemsize and len(X) >= 1000 and not X.flags.c_contiguous
+    if has_long_columns and X.dtype == dtype and X.flags.aligned:
+        rows: NDArray[Any] = np.empty(X.shape, dtype)
+        core.interleave_columns(list(X.T), rows)
+        return rows
+    return np.require(X, dtype, IN_PLACE)
+
+
+def _csr(X: Any) -> Matrix:
+    if X.format != "csr":
+        X = _checked_conversion(X)
+    values = numeric_array("X", X.data)
+    if X.indices.dtype.kind not in "iu" or X.indptr.dtype.kind not in "iu":
+        raise ValueError("X is a corrupt CSR matrix: its indices are not integers")
+    index_type = np.int32 if X.indices.dtype == np.int32 and len(values) < 2**31 else np.int64
+    rows, features = X.shape
+    if (
+        X.indptr.shape != (rows + 1,)
+        or X.indptr[0] != 0
+        or not X.indptr[-1] <= min(len(values), len(X.indices))
+    ):
+        raise ValueError("X is a corrupt CSR matrix: indptr does not match its shape, indices and data")
+    if (backwards := X.indptr[1:] < X.indptr[:-1]).any():
+        raise ValueError(f"X is a corrupt CSR matrix: indptr decreases at row {np.argmax(backwards)}")
+
+    starts = np.require(X.indptr, index_type, IN_PLACE)
+    columns = np.require(X.indices[: starts[-1]], index_type, IN_PLACE)
+    values = np.require(values[: starts[-1]], _float_type(values.dtype), IN_PLACE)
+    matrix = Matrix((rows, features), values, columns, starts)
+    if core.is_canonical(columns, starts, features):
+        return matrix
+    if columns.min() < 0 or columns.max() >= features:
+        row, column = matrix.locate(int(np.argmax((columns < 0) | (columns >= features))))
+        raise ValueError(
+            f"X is a corrupt CSR matrix: row {row} has column index {column}, outside 0..{features - 1}"
+        )
+
+    from scipy.sparse import csr_array
+
+    tidy = csr_array((values, columns, starts), shape=X.shape, dtype=np.float64, copy=True)
+    tidy.sum_duplicates()
+    return _csr(tidy)
+
+
+def _checked_conversion(X: Any) -> Any:
+    """SciPy's converters trust their indices, and crash on bad ones."""
+    try:
+        if hasattr(X, "check_format"):
+            copy.copy(X).check_format(full_check=True)
+        elif X.format == "coo":
+            X = type(X)(
+                (X.data.astype(np.result_type(X.dtype, np.float64), copy=False), X.coords), shape=X.shape
+            )
+    except ValueError as error:
+        raise ValueError(f"X is a corrupt {X.format.upper()} matrix: {error}") from None
+    return X.tocsr()
+
+
+def _check_values(matrix: Matrix) -> None:
+    largest, smallest = core.magnitude_range(matrix.values)
+    if not largest <= LARGEST:
+        flat = matrix.values.reshape(-1)
+        entry = int(np.argmax(~(np.abs(flat) <= np.float64(LARGEST))))
+        row, column = matrix.locate(entry)
+        raise ValueError(
+            f"X must be finite and within ±{LARGEST:g}, but row {row}, column {column} "
+            f"is {describe(flat[entry])}"
+        )
+    if smallest < SMALLEST:
+        if matrix.columns is None:
+            sizes = np.maximum(matrix.values.max(axis=0), -matrix.values.min(axis=0))
+        else:
+            sizes = np.zeros(matrix.shape[1])
+            np.maximum.at(sizes, matrix.columns, np.abs(matrix.values))
+        for column in np.flatnonzero((sizes > 0) & (sizes < SMALLEST)).tolist():
+            raise ValueError(
+                f"column {column} of X is too small to square: its largest value is {sizes[column]:g}, "
+                f"below {SMALLEST:g}. Rescale it."
+            )

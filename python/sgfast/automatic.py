@@ -1,0 +1,134 @@
+"""The automatic choice of method for a linear model."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ._validation import Array
+from .losses import hinge
+from .methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG, ProxNewton
+from .methods.curvature import is_least_squares
+from .problems import LinearModel
+from .problems.costs import best_preconditioner, exact_newton_in_passes, factor_in_passes
+from .result import Status
+from .runs import Answer, Run, Settings, Verdict
+from .runs.base import CONVERGED, relative_gap
+from .runs.batch import BatchRun
+from .runs.monitored import MonitoredRun
+
+
+def candidates(problem: LinearModel, objective: Any, settings: Settings) -> Iterator[tuple[Method, float]]:
+    """The methods to try in turn, each with the passes it may take before the next takes over."""
+    may_use_dual = settings.x0 is None and all(map(problem._has, SDCA.needs))
+    if problem.loss == hinge:
+        if may_use_dual and _row_stiffness(problem) < 100:
+            yield SDCA(), 400
+        yield AugmentedLagrangian(), math.inf
+    elif problem._has_l1:
+        yield ProxNewton(), math.inf
+    else:
+        factor, newton = factor_in_passes(problem, objective), exact_newton_in_passes(problem, objective)
+        wants_every_digit = is_least_squares(problem) and settings.tol is None
+        if newton < 3 or (wants_every_digit and factor < math.inf):
+            yield Newton(), math.inf
+        if best_preconditioner(problem, objective) == "diagonal":
+            if may_use_dual and _row_stiffness(problem) < 100:
+                yield SDCA(), 80
+            yield NewtonCG(preconditioner="diagonal"), 100 + 10 * factor
+        yield LBFGS(preconditioner="sampled"), 100 + 10 * factor + 4 * newton
+        yield Newton(), math.inf
+
+
+def _row_stiffness(problem: LinearModel) -> float:
+    """|x|^2 / (n l2) for a typical row. Dual ascent needs about this many epochs for each digit, or fewer."""
+    values = problem._matrix.values.reshape(-1)
+    sample = values[:: values.size // 2000 | 1].astype(np.float64)
+    squared_norm = np.square(sample).sum() / max(sample.size, 1) * values.size / problem._matrix.shape[0]
+    return squared_norm / (problem.n_samples * np.min(problem.l2))
+
+
+class _AutomaticRun(Run):
+    """Hands over to the next candidate when one stalls or runs out of passes."""
+
+    problem: LinearModel
+
+    def __init__(self, problem: LinearModel, settings: Settings) -> None:
+        self._objective = problem._objective(settings)
+        self._candidates = candidates(problem, self._objective, settings)
+        method, self._patience = next(self._candidates)
+        super().__init__(problem, method, settings)
+        self._done = 0, 0.0  # The updates and passes of earlier candidates.
+        self._begin(method, settings)
+
+    def _begin(self, method: Method, settings: Settings) -> None:
+        self.current = method._run(self.problem, settings)
+        self.method, self.epoch_updates = self.current.method, self.current.epoch_updates
+
+    @property
+    def x(self) -> Array:
+        return self.current.x
+
+    @property
+    def updates(self) -> int:
+        return self._done[0] + self.current.updates
+
+    @property
+    def passes(self) -> float:
+        return self._done[1] + self.current.passes
+
+    def default_budget(self) -> tuple[float, float]:
+        updates, passes = self.current.default_budget()
+        return self._done[0] + updates, self._done[1] + passes
+
+    def known(self) -> tuple[float, float] | None:
+        return self.current.known()
+
+    def advance(self, max_updates: int, max_passes: float) -> None:
+        current = self.current
+        current.advance(max_updates, max_passes)
+        self.verdict = current.verdict
+        is_slow = self.verdict is None and current.passes > self._patience and current.known() is not None
+        has_stalled = self.verdict is not None and self.verdict.status is Status.STALLED
+        if self._patience < math.inf and (is_slow or has_stalled):
+            method, self._patience = next(self._candidates)
+            self._done = self.updates, self.passes
+            self._begin(method, replace(self.settings, x0=self.x))
+            self.verdict = None
+
+    def finish(self, verdict: Verdict) -> Answer:
+        return self.current.finish(verdict)
+
+
+def automatic_run(problem: LinearModel, settings: Settings) -> Run:
+    return _AutomaticRun(problem, settings)
+
+
+def assess(problem: LinearModel, x: Array, settings: Settings) -> Answer:
+    """Measure the gap at `x` by going on from there with a method that knows its own."""
+    short = Verdict(Status.LIMIT, "short of the tolerance")
+    tol = settings.tol or 0.0
+    method: Method = ProxNewton() if problem._has_l1 else LBFGS()
+    try:
+        if problem.loss == hinge:
+            raise ValueError
+        run = method._run(problem, replace(settings, x0=x, tol=tol / 4))
+    except ValueError:
+        return Answer(short, x, problem.value(x), 1.0, True)
+    assert isinstance(run, BatchRun | MonitoredRun)
+    value = run.solver.value
+    if reason := problem._lacks_optimum(value, False):
+        return Answer(Verdict(Status.NO_OPTIMUM, reason), x, value, 1.0)
+    target = tol * value + problem._rounding_level()
+    while run.verdict is None and run.updates < 200 and value - run.solver.value <= target:
+        run.advance(1, math.inf)
+    reached = run.finish(run.verdict or short)
+    gap = relative_gap(
+        max(value - reached.value, 0) + reached.gap * reached.value, value, run._rounding_level
+    )
+    if reached.verdict.status is Status.NO_OPTIMUM:
+        return Answer(reached.verdict, x, value, gap)
+    is_confirmed = reached.verdict.status is Status.CONVERGED and gap <= tol
+    return Answer(CONVERGED if is_confirmed else short, x, value, gap, reached.gap_is_bound)

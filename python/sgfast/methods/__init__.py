@@ -1,0 +1,22 @@
+"""The methods: small frozen dataclasses whose every field has a default."""
+
+from .base import Method
+from .curvature import LBFGS, Newton, NewtonCG, ProxNewton
+from .dual import SDCA, AugmentedLagrangian
+from .gradient_descent import GradientDescent
+from .sgd import SGD
+from .variance_reduced import SAGA, SVRG
+
+__all__ = [
+    "LBFGS",
+    "SAGA",
+    "SDCA",
+    "SGD",
+    "SVRG",
+    "AugmentedLagrangian",
+    "GradientDescent",
+    "Method",
+    "Newton",
+    "NewtonCG",
+    "ProxNewton",
+]

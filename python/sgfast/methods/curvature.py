@@ -1,0 +1,165 @@
+"""Methods that take exact gradients and use curvature."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._native import core
+from .._validation import Array, integer, number
+from ..losses import squared
+from ..problems import LinearModel
+from ..problems.base import Problem, Trait
+from ..problems.costs import best_preconditioner
+from ..runs import Run, Settings
+from ..runs.base import STALLED
+from ..runs.batch import BatchRun, RefinementRun
+from ..runs.monitored import MonitoredRun
+from .base import Method
+from .preconditioners import check_preconditioner, is_named, preconditioner_needs, refreshed_preconditioner
+
+_SMOOTH = Trait.GRADIENT, Trait.SMOOTH, Trait.NO_L1
+
+
+@dataclass(frozen=True)
+class Newton(Method):
+    """x <- x - t inverse(H) g, with the exact Hessian H and t from a line search.
+
+    A singular Hessian is damped, and one too ill-conditioned for Cholesky is factored by QR. Unpenalised
+    least squares is refined in twice the working precision, unless `tol` is given.
+    """
+
+    needs = (*_SMOOTH, Trait.SMALL)
+
+    def _run(self, problem: Problem, settings: Settings) -> Run:
+        objective, start = problem._objective(settings), problem._start(settings)
+        if is_least_squares(problem) and settings.tol is None:
+            return RefinementRun(
+                problem, self, settings, objective, core.IterativeRefinement(objective, start)
+            )
+        return BatchRun(problem, self, settings, objective, core.Newton(objective, start))
+
+
+def is_least_squares(problem: Problem) -> bool:
+    return isinstance(problem, LinearModel) and problem.loss == squared and problem._is_unpenalised
+
+
+@dataclass(frozen=True)
+class _Preconditioned(Method):
+    preconditioner: Any = "auto"
+    needs = _SMOOTH
+
+    def __post_init__(self) -> None:
+        check_preconditioner(self.preconditioner)
+
+    def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any:
+        raise NotImplementedError
+
+    def _needs(self) -> tuple[Trait, ...]:
+        return self.needs + preconditioner_needs(self.preconditioner)
+
+    def _run(self, problem: Problem, settings: Settings, objective: Any = None) -> Run:
+        objective, start = objective or problem._objective(settings), problem._start(settings)
+        method = self
+        if is_named(self.preconditioner, "auto"):
+            method = replace(
+                self,
+                preconditioner=best_preconditioner(problem, objective)
+                if isinstance(problem, LinearModel)
+                else None,
+            )
+        solver = method._solver(objective, start, refreshed_preconditioner(method.preconditioner, len(start)))
+        # A diagonal limits the gap through the penalty; without one, a better method should judge.
+        is_diagonal = is_named(method.preconditioner, "diagonal")
+        if isinstance(problem, LinearModel) and not is_named(method.preconditioner, "sampled", "cholesky"):
+            if not is_diagonal or (
+                not problem._is_ridge and best_preconditioner(problem, objective) != "diagonal"
+            ):
+                return _UnconfirmedRun(problem, method, settings, objective, solver)
+            is_bound = problem._is_ridge and not problem.intercept and problem.loss.is_convex
+            return BatchRun(problem, method, settings, objective, solver, gap_is_bound=is_bound)
+        return BatchRun(problem, method, settings, objective, solver)
+
+
+@dataclass(frozen=True)
+class LBFGS(_Preconditioned):
+    """Limited-memory BFGS, whose initial matrix is a preconditioner that is rebuilt as the curvature changes.
+
+    Args:
+        preconditioner: "sampled" (a Cholesky factor of the Hessian on rows drawn by leverage), "cholesky"
+            (on all rows), "diagonal", None, or a positive definite matrix that approximates the inverse
+            Hessian. "auto" is "sampled" where that is affordable, and "diagonal" otherwise.
+        memory: How many steps to remember.
+    """
+
+    memory: int = 10
+    _default_iterations = 10_000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        integer("memory", self.memory)
+
+    def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any:
+        line_accuracy = 0.5 if isinstance(objective, core.LinearObjective) else 0.9
+        return core.LBFGS(objective, start, preconditioning, self.memory, line_accuracy)
+
+
+@dataclass(frozen=True)
+class NewtonCG(_Preconditioned):
+    """Newton steps found by conjugate gradients, from products with the Hessian.
+
+    Args:
+        preconditioner: As for `LBFGS`.
+        hessian_fraction: The share of the rows that each iteration draws for its products.
+        max_cg: The most products in one iteration.
+    """
+
+    hessian_fraction: float = 1.0
+    max_cg: int = 1000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        integer("max_cg", self.max_cg)
+        if number("hessian_fraction", self.hessian_fraction, strict=True) > 1:
+            raise ValueError(f"hessian_fraction must be at most 1, not {self.hessian_fraction:g}")
+
+    def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any:
+        return core.NewtonCG(objective, start, preconditioning, self.hessian_fraction, self.max_cg)
+
+
+@dataclass(frozen=True)
+class ProxNewton(Method):
+    """Newton's method for l1 and elastic-net penalties, on a working set of features. Its zeros are exact."""
+
+    needs = (Trait.LINEAR, Trait.SMOOTH)
+
+    def _run(self, problem: LinearModel, settings: Settings) -> Run:
+        objective = problem._objective(settings)
+        return BatchRun(
+            problem, self, settings, objective, core.ProxNewton(objective, problem._start(settings))
+        )
+
+
+class _UnconfirmedRun(MonitoredRun):
+    """A descent solver whose preconditioner says too little about the gap."""
+
+    def __init__(
+        self, problem: Problem, method: Method, settings: Settings, objective: Any, solver: Any
+    ) -> None:
+        super().__init__(problem, method, settings, solver.x)
+        self.solver = solver
+        self._objective = objective
+
+    @property
+    def passes(self) -> float:
+        return self._objective.passes
+
+    def default_budget(self) -> tuple[float, float]:
+        return self.method._default_iterations, math.inf
+
+    def known(self) -> tuple[float, float]:
+        return self.solver.value, self.solver.gradient_norm
+
+    def _advance(self, max_updates: int, max_passes: float) -> None:
+        self.solver.advance(0.0, 0.0)
+        if self.solver.stalled and self.tol > 0:
+            self.verdict = STALLED

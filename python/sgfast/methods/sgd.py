@@ -1,0 +1,221 @@
+"""Stochastic gradient descent, and how it derives what the user leaves out."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._native import core
+from .._validation import Array, choice, integer, number
+from ..problems import LinearModel
+from ..problems.base import Problem, Trait
+from ..runs import Run, Settings
+from ..runs.stochastic import StochasticRun
+from ..schedules import Polynomial, Schedule, tabulate
+from .base import Method, check_step
+from .preconditioners import check_preconditioner, fixed_preconditioner, is_named, preconditioner_needs
+
+
+@dataclass(frozen=True)
+class SGD(Method):
+    """x <- x - a P g + momentum (x - previous x), where g is the mean gradient of a batch of samples.
+
+    Given a `step`, this is exactly the textbook update. Given none, it derives a decaying step, a diagonal
+    preconditioner and an average that favours late iterates, and shortens any step that would overshoot
+    its own batch, so that raw, unscaled data is safe.
+
+    Args:
+        step: A number or a schedule.
+        batch_size: A number or a schedule, whose values are rounded up and capped at the number of rows.
+        sampling: "shuffle" for one permutation after another, or "replacement" for independent draws.
+        nesterov: Whether to take the gradient after the momentum's move.
+        average: Whether to return the mean of the iterates.
+        preconditioner: P: None, "diagonal", "cholesky", or a positive definite matrix that approximates
+            the inverse Hessian.
+    """
+
+    step: float | Schedule | None = None
+    batch_size: int | Schedule = 1
+    sampling: str = "shuffle"
+    momentum: float = 0.0
+    nesterov: bool = False
+    average: bool | str = "auto"
+    preconditioner: Any = "auto"
+
+    needs = (Trait.SAMPLES,)
+
+    def __post_init__(self) -> None:
+        check_step(self.step)
+        if not callable(self.batch_size):
+            integer("batch_size", self.batch_size, most=2**31)
+        choice("sampling", self.sampling, ("shuffle", "replacement"))
+        number("momentum", self.momentum, below=1)
+        choice("nesterov", self.nesterov, (True, False))
+        choice("average", self.average, ("auto", True, False))
+        check_preconditioner(self.preconditioner)
+
+    def _needs(self) -> tuple[Trait, ...]:
+        return (
+            self.needs + preconditioner_needs(self.preconditioner) + ((Trait.NO_L1,) if self.momentum else ())
+        )
+
+    def _run(self, problem: Problem, settings: Settings) -> Run:
+        objective = problem._objective(settings)
+        start = problem._start(settings, textbook=self.step is not None)
+        plan = plan_sgd(self, problem, objective, start)
+        return plan.run(problem, settings, objective, core.StochasticState(start))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An SGD with nothing left to derive. It can be carried from one piece of a data set to the next."""
+
+    method: SGD
+    preconditioner: Any  # Compiled.
+    is_derived: bool = False
+    average_power: float | None = None
+    coherence: float = 0.0  # The share of a row's smoothness that batching does not average away.
+
+    def run(self, problem: Problem, settings: Settings, objective: Any, state: Any) -> StochasticRun:
+        method = self.method
+        assert method.step is not None
+        batch_size = method.batch_size
+        if method.sampling == "shuffle" and problem.n_samples and not callable(batch_size):
+            batch_size = min(batch_size, problem.n_samples)
+        sampler = core.Sampler(objective.samples, method.sampling == "replacement", settings.seed)
+        options = core.StochasticOptions(self.average_power, self.is_derived)
+        size = objective.size
+        row_work = _row_work(problem)
+
+        if isinstance(problem, LinearModel) and self._goes_by_rows(problem):
+            period = self._penalty_period(problem)
+            solver = core.RowGradient(
+                objective, state, sampler, options, self.preconditioner, period, self.coherence
+            )
+            update_work = row_work if solver.is_lazy else size / period
+        else:
+            solver = core.StochasticGradient(
+                objective, state, sampler, options, self.preconditioner, method.momentum, method.nesterov
+            )
+            update_work = 500 + (size if is_named(method.preconditioner, None, "diagonal") else size**2)
+        return StochasticRun(
+            problem, method, settings, solver, method.step, batch_size, update_work, row_work
+        )
+
+    def _goes_by_rows(self, problem: LinearModel) -> bool:
+        """Whether the per-row loop applies, and beats the threaded one, which costs O(d) an update."""
+        if self.method.momentum or not isinstance(self.preconditioner, core.RowMetric):
+            return False
+        if problem._has_l1:
+            return True
+        if callable(self.method.batch_size):
+            return problem._matrix.is_sparse
+        batch_work = self.method.batch_size * _row_work(problem)
+        return (
+            batch_work < max(6e4, 4 * problem.size)
+            if problem._matrix.is_sparse
+            else batch_work < 1e4 or self.method.batch_size < 8
+        )
+
+    def _penalty_period(self, problem: LinearModel) -> int:
+        """Updates between O(d) settlements of the penalty: enough to be cheap, and few enough to be accurate."""
+        if not self.is_derived or self.average_power == 0:
+            return 1
+        assert self.method.step is not None
+        one_sweep = problem.size / (_row_work(problem) * _first(self.method.batch_size))
+        decay = _first(self.method.step) * float((self.preconditioner.scale * problem._l2).max())
+        return max(
+            1, round(max(one_sweep, min(max(8 * one_sweep, 32), 0.5 / max(decay, 1e-9), problem.n_samples)))
+        )
+
+
+def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Plan:
+    is_derived = method.step is None
+    is_linear = isinstance(problem, LinearModel)
+    if is_named(method.preconditioner, "auto"):
+        method = replace(method, preconditioner="diagonal" if is_derived and is_linear else None)
+    average_power = 0.0 if method.average is True else None
+    if method.average == "auto":
+        # An average would blur the zeros of l1.
+        average_power = 2.0 if is_derived and problem._has(Trait.NO_L1) else None
+        method = replace(method, average=average_power is not None)
+    if not isinstance(problem, LinearModel):
+        return Plan(
+            method, fixed_preconditioner(method.preconditioner, objective, start), False, average_power
+        )
+
+    needs_curvature = is_derived or method.preconditioner is not None
+    curvature = mean_curvature(objective, start) if needs_curvature else 1.0
+    if is_named(method.preconditioner, None, "diagonal"):
+        preconditioner = row_metric(problem, objective, method.preconditioner, curvature)
+    else:
+        preconditioner = fixed_preconditioner(method.preconditioner, objective, start)
+    if not is_derived:
+        return Plan(method, preconditioner, False, average_power)
+
+    batch = min(_first(method.batch_size), problem.n_samples)
+    row_smoothness, smoothness = _smoothness(problem, objective, start, method, preconditioner, curvature)
+    initial = (1 - method.momentum) / (smoothness + row_smoothness / batch)
+    scale = max(0.3 * problem.n_samples / batch, 10.0)
+    step = Polynomial(initial, 0.5 if average_power is not None else 1.0, scale)
+    return Plan(
+        replace(method, step=step), preconditioner, True, average_power, min(1.0, smoothness / row_smoothness)
+    )
+
+
+def mean_curvature(objective: Any, x: Array) -> float:
+    curvature = float(objective.safe_curvatures(objective.predictions(x)).sum())
+    return curvature if 0 < curvature < math.inf else 1.0
+
+
+def row_metric(problem: LinearModel, objective: Any, preconditioner: str | None, curvature: float) -> Any:
+    if preconditioner is None:
+        return core.RowMetric(np.ones(problem.n_features + problem.intercept), np.zeros(problem.n_features))
+    return core.RowMetric.standardising(objective, curvature)
+
+
+def _smoothness(
+    problem: LinearModel, objective: Any, start: Array, method: SGD, preconditioner: Any, curvature: float
+) -> tuple[float, float]:
+    """In the preconditioner's units: the mean smoothness of a row's loss, and the objective's."""
+    moments = objective.moments()
+    if isinstance(preconditioner, core.RowMetric):
+        squares = np.append(
+            moments.spread + (moments.mean - preconditioner.shift) ** 2, [1.0] * problem.intercept
+        )
+        rows = curvature * float((preconditioner.scale * squares).sum())
+        penalty = float((preconditioner.scale * problem._l2).max())
+    elif isinstance(method.preconditioner, str):
+        rows, penalty = float(problem.n_features + problem.intercept), 1.0
+    else:
+        rows, penalty = (
+            float(np.einsum("ij,ji", np.asarray(method.preconditioner), problem.hessian(start))),
+            0.0,
+        )
+    rows = rows or 1.0
+    if method.batch_size == 1 and penalty > 0:
+        return rows, penalty
+
+    hessian = objective.curvature(objective.evaluate(start), min(1.0, 4096 / problem.n_samples))
+    probe = np.cos(np.arange(len(start)))
+    largest = penalty
+    for _ in range(8):
+        direction = preconditioner.apply(probe)
+        image = hessian.multiply(direction)
+        energy = float((probe * direction).sum())
+        if not energy > 0:
+            break
+        largest = max(largest, float((image * direction).sum()) / energy)
+        probe = image / math.sqrt(energy)
+    return rows, largest
+
+
+def _first(schedule: float | Schedule) -> float:
+    return max(float(tabulate("step or batch_size", schedule, 0, 1)[0]), 1e-300)
+
+
+def _row_work(problem: Problem) -> float:
+    if not isinstance(problem, LinearModel):
+        return 1000.0
+    return (problem._matrix.values.size / problem._matrix.shape[0] + 8) * problem.n_outputs

@@ -1,0 +1,67 @@
+"""What methods and the driver ask of a problem."""
+
+import enum
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from .._validation import Array
+
+if TYPE_CHECKING:
+    from ..methods import Method
+    from ..runs import Answer, Run, Settings
+
+
+class Trait(enum.Enum):
+    """A property of a problem that some method needs. Each value completes "it needs ..."."""
+
+    SMOOTH = "a smooth loss"
+    NO_L1 = "l1 = 0"
+    RIDGE = "l2 > 0 on every feature"
+    DUAL = "the squared, logistic, softmax, hinge or squared_hinge loss"
+    HINGE = "the hinge loss"
+    LINEAR = "a LinearModel held in memory"
+    SAMPLES = "an objective that is a mean over samples"
+    GRADIENT = "an objective that can be evaluated exactly"
+    SMALL = "a dense Hessian, which for this many parameters does not fit in memory"
+
+
+class Problem(ABC):
+    n_samples: int | None  # None where there are no epochs.
+
+    @abstractmethod
+    def _checked_point(self, name: str, x: Any) -> Array:
+        """The user's parameters as a flat vector."""
+
+    @abstractmethod
+    def _has(self, trait: Trait) -> bool: ...
+
+    @abstractmethod
+    def _objective(self, settings: "Settings") -> Any:
+        """A compiled `Objective` for one run's use."""
+
+    @abstractmethod
+    def _start(self, settings: "Settings", *, textbook: bool = False) -> Array:
+        """Where a run starts. A `textbook` run must not be given a head start."""
+
+    @abstractmethod
+    def _automatic_run(self, settings: "Settings") -> "Run": ...
+
+    @abstractmethod
+    def _assess(self, x: Array, settings: "Settings") -> "Answer":
+        """The value and gap at a point that some other method reached; LIMIT if it is short of `tol`."""
+
+    def _run_of(self, method: "Method", settings: "Settings") -> "Run":
+        """A problem may wrap or replace the run that a method would start on it."""
+        return method._run(self, settings)
+
+    def _nonsmooth_value(self, x: Array) -> float:
+        """The part of the objective that a compiled `Point` leaves out."""
+        return 0.0
+
+    def _rounding_level(self, x: Array | None = None) -> float:
+        """A gap too small to mean anything: for the data alone, or also for parameters of this size."""
+        return 0.0
+
+    def _lacks_optimum(self, value: float, is_masked: bool) -> str | None:
+        """Why the objective has no minimum, if reaching `value`, with rows still on the move, shows that."""
+        return None

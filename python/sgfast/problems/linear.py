@@ -1,0 +1,250 @@
+"""Generalised linear models on data held in memory."""
+
+import copy
+import os
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .._matrix import as_matrix
+from .._native import core
+from .._threads import using_threads
+from .._validation import Array, choice, finite_array, nonnegative_array, number
+from ..losses import Loss, as_loss, hinge
+from .base import Problem, Trait
+
+if TYPE_CHECKING:
+    from ..runs import Answer, Run, Settings
+
+
+class LinearModel(Problem):
+    """Minimise sum_i s_i loss(y_i, x_i . w + b + offset_i) / sum_i s_i + sum_j (l2_j w_j^2 / 2 + l1_j |w_j|).
+
+    The flat parameter vector has one entry for each feature and then the intercept b, which is never
+    penalised. For softmax, each of those is K adjacent entries, one for each class.
+
+    Args:
+        X: Rows by features: an array, a frame of numbers or a SciPy sparse matrix. C-ordered arrays and
+            canonical CSR of float32 or float64 are read in place, so do not change them meanwhile.
+        y: One target for each row.
+        loss: A name, or an object from `sgfast.losses`.
+        l2, l1: A number, or one for each feature.
+        sample_weight: The s_i. A row of weight 0 counts as deleted.
+        offset: Added to each prediction; shaped (rows, K) for softmax.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        loss: str | Loss,
+        l2: Any = 0.0,
+        l1: Any = 0.0,
+        intercept: bool = True,
+        sample_weight: Any = None,
+        offset: Any = None,
+    ) -> None:
+        self.loss = as_loss(loss)
+        choice("intercept", intercept, (True, False))
+        self.intercept = bool(intercept)
+        with using_threads():
+            self._matrix = as_matrix(X)
+            rows, self.n_features = self._matrix.shape
+            self._y = self.loss._targets(finite_array("y", y, (rows,)))
+            self.n_outputs = self.loss._outputs(self._y)
+            self._set_penalty(l2, l1)
+            offset_shape = (rows,) if self.n_outputs == 1 else (rows, self.n_outputs)
+            self._offset = None if offset is None else finite_array("offset", offset, offset_shape)
+            self._weights = (
+                None if sample_weight is None else nonnegative_array("sample_weight", sample_weight, rows)
+            )
+        self.n_samples: int = rows
+        self._rows: Any = None  # The rows of X in use, if not all. The other arrays hold only those.
+        self._total_weight = float(rows)  # Before the weights were made to sum to 1.
+        if self._weights is not None:
+            if not self._weights.any():
+                raise ValueError("sample_weight must not be zero in every row")
+            self._total_weight = 1.0
+            self._keep_rows(None if self._weights.all() else np.flatnonzero(self._weights))
+
+    @property
+    def size(self) -> int:
+        """The length of the flat parameter vector."""
+        return (self.n_features + self.intercept) * self.n_outputs
+
+    def value(self, x: Any) -> float:
+        """The objective at `x`."""
+        point = self._evaluate(x)[1]
+        return point.value + self._nonsmooth_value(point.x)
+
+    def gradient(self, x: Any) -> Array:
+        """The gradient of everything but the l1 penalty."""
+        return self._evaluate(x)[1].gradient.copy()
+
+    def hessian(self, x: Any) -> Array:
+        """The Hessian of everything but the l1 penalty, as a dense matrix."""
+        if not self._has(Trait.SMALL):
+            raise ValueError(f"the Hessian of {self.size} parameters does not fit in memory")
+        objective, point = self._evaluate(x)
+        with using_threads():
+            return objective.curvature(point, 1.0).matrix()
+
+    def split(self, x: Any) -> tuple[Array, Any]:
+        """`(coef, intercept)`, shaped (d,) and a float, or (K, d) and (K,) for softmax."""
+        table = self._checked_point("x", x).reshape(-1, self.n_outputs)
+        coef = table[: self.n_features].T.copy()
+        intercept = table[-1].copy() if self.intercept else np.zeros(self.n_outputs)
+        return (coef[0], float(intercept[0])) if self.n_outputs == 1 else (coef, intercept)
+
+    def covariance(self, x: Any, robust: bool = False) -> Array:
+        """The covariance of the estimate `x`: from the inverse Hessian, or the sandwich if `robust`."""
+        from ..inference import covariance
+
+        return covariance(self, x, robust)
+
+    def __repr__(self) -> str:
+        storage = "sparse" if self._matrix.is_sparse else "dense"
+        return f"LinearModel({self.n_samples} x {self.n_features} {storage}, loss={self.loss})"
+
+    # Variants that share X.
+
+    def _with_penalty(self, l2: Any, l1: Any) -> Self:
+        model = copy.copy(self)
+        model._set_penalty(l2, l1)
+        return model
+
+    def _with_rows(self, rows: Any) -> Self:
+        """The model on some of its `n_samples` rows, given by valid indices."""
+        model = copy.copy(self)
+        model._keep_rows(np.asarray(rows, np.intp))
+        return model
+
+    def _with_loss(self, loss: Loss, y: Array, offset: Array | None) -> Self:
+        model = copy.copy(self)
+        model.loss, model._y, model._offset = loss, y, offset
+        return model
+
+    def _set_penalty(self, l2: Any, l1: Any) -> None:
+        self.l2, self.l1 = (
+            number(name, np.asarray(penalty).item())
+            if np.ndim(penalty) == 0
+            else nonnegative_array(name, penalty, self.n_features, "feature").copy()
+            for name, penalty in (("l2", l2), ("l1", l1))
+        )
+        self._l2, self._l1 = np.zeros((2, self.n_features + self.intercept))
+        self._l2[: self.n_features], self._l1[: self.n_features] = self.l2, self.l1
+        self._has_l1 = bool(np.any(self.l1))
+        self._is_ridge = bool(np.all(self.l2))
+        self._is_unpenalised = not self._has_l1 and not np.any(self.l2)
+
+    def _keep_rows(self, rows: Any) -> None:
+        if rows is not None:
+            self._rows = rows if self._rows is None else self._rows[rows]
+            self._y = self._y[rows]
+            self._offset = None if self._offset is None else self._offset[rows]
+            self._weights = None if self._weights is None else self._weights[rows]
+            self.n_samples = len(rows)
+        if self._weights is None:
+            self._total_weight = float(self.n_samples)
+        else:
+            total = float(self._weights.sum())
+            self._total_weight *= total
+            self._weights = self._weights / total
+
+    # The Problem interface.
+
+    def _checked_point(self, name: str, x: Any) -> Array:
+        return finite_array(name, x, (self.size,), "entry")
+
+    def _has(self, trait: Trait) -> bool:
+        match trait:
+            case Trait.SMOOTH:
+                return self.loss.is_smooth
+            case Trait.NO_L1:
+                return not self._has_l1
+            case Trait.RIDGE:
+                return self._is_ridge
+            case Trait.DUAL:
+                return self.loss.has_dual
+            case Trait.HINGE:
+                return self.loss == hinge
+            case Trait.SMALL:
+                return fits_in_memory(self.size)
+        return trait in (Trait.LINEAR, Trait.SAMPLES, Trait.GRADIENT)
+
+    def _design(self) -> Any:
+        design = self._matrix.design(self.intercept)
+        return design if self._rows is None else design.select(self._rows)
+
+    def _objective(self, settings: "Settings | None" = None) -> Any:
+        loss = self.loss._compiled(self.n_outputs)
+        seed = 0 if settings is None else settings.seed
+        objective = core.LinearObjective(self._design(), loss, self._y, self._weights, self._offset, seed)
+        objective.set_penalty(self._l2, self._l1)
+        return objective
+
+    def _evaluate(self, x: Any) -> tuple[Any, Any]:
+        objective = self._objective()
+        with using_threads():
+            return objective, objective.evaluate(self._checked_point("x", x))
+
+    def _start(self, settings: "Settings", *, textbook: bool = False) -> Array:
+        if settings.x0 is not None:
+            return settings.x0
+        x = np.zeros(self.size)
+        if self.intercept and not textbook:
+            guess = np.atleast_1d(self.loss._intercept(self._y, self._weights, self._offset))
+            x[-self.n_outputs :][: len(guess)] = guess
+        return x
+
+    def _automatic_run(self, settings: "Settings") -> "Run":
+        from ..automatic import automatic_run
+
+        return automatic_run(self, settings)
+
+    def _assess(self, x: Array, settings: "Settings") -> "Answer":
+        from ..automatic import assess
+
+        return assess(self, x, settings)
+
+    def _nonsmooth_value(self, x: Array) -> float:
+        return (
+            float((self._l1[:, None] * np.abs(x).reshape(-1, self.n_outputs)).sum()) if self._has_l1 else 0.0
+        )
+
+    def _rounding_level(self, x: Array | None = None) -> float:
+        terms = 0.0
+        if x is not None:
+            moments = self._objective().moments()
+            sizes = np.append(np.sqrt(moments.spread + moments.mean**2), [1.0] * self.intercept)
+            terms = float((sizes[:, None] * np.abs(x).reshape(-1, self.n_outputs)).sum())
+        return self.loss._rounding_level(self._y, terms)
+
+    def _lacks_optimum(self, value: float, is_masked: bool) -> str | None:
+        if not is_masked and value > 1 / self.n_samples:
+            return None
+        is_constant = self.intercept and (self._y == self._y[0]).all()
+        lightest = 1 / self.n_samples if self._weights is None else self._weights.min()
+        level = 0.5 * lightest * self.loss._separation_level(self._y)
+        is_certain = is_constant or (self._is_unpenalised and self._offset is None)
+        has_free_feature = not np.all(self.l2 + self.l1)
+        if value < level * (1 if is_certain else 1e-20 * has_free_feature):
+            cause = "every target is the same" if is_constant else "the classes are separable"
+            return (
+                f"{cause}, so there is no finite optimum{'' if is_constant else '; add a penalty such as l2'}"
+            )
+        lacks_class = self.intercept and 1 < self.n_outputs != len(np.unique(self._y))
+        if is_masked and lacks_class and self.n_outputs > 1:
+            return "some class has no rows, so there is no finite optimum"
+        if is_masked and has_free_feature and self.loss._can_separate:
+            return (
+                "some rows are separable from the rest, so there is no finite optimum: the objective is "
+                "at its infimum, but some coefficients grow without limit; add a penalty such as l2"
+            )
+        return None
+
+
+def fits_in_memory(size: int) -> bool:
+    """Whether the few copies of a dense Hessian that Newton's method holds fit in this machine."""
+    return size < 2000 or 5 * 8 * size**2 < os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

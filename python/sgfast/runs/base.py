@@ -1,0 +1,104 @@
+"""The interface between the driver and a method."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._validation import Array
+from ..problems.base import Problem
+from ..result import Status
+
+if TYPE_CHECKING:
+    from ..methods import Method
+
+DEFAULT_TOL = 1e-8
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `minimize` that bear on the answer."""
+
+    x0: Array | None = None
+    tol: float | None = None
+    seed: int = 0
+
+
+class Verdict(NamedTuple):
+    status: Status
+    message: str
+
+
+CONVERGED = Verdict(Status.CONVERGED, "converged")
+STALLED = Verdict(Status.STALLED, "rounding errors stopped all progress")
+
+
+class Answer(NamedTuple):
+    verdict: Verdict
+    x: Array
+    value: float
+    gap: float  # Relative.
+    gap_is_bound: bool = False
+
+
+class Run(ABC):
+    """How the driver divides the work into calls of `advance` must not change the result."""
+
+    verdict: Verdict | None = None  # Set once the run has ended of its own accord.
+    epoch_updates: int = 1
+
+    def __init__(self, problem: Problem, method: "Method", settings: Settings) -> None:
+        self.problem = problem
+        self.method = method
+        self.settings = settings
+        self.tol = DEFAULT_TOL if settings.tol is None else settings.tol
+
+    @property
+    @abstractmethod
+    def x(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def updates(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def passes(self) -> float: ...
+
+    @abstractmethod
+    def advance(self, max_updates: int, max_passes: float) -> None:
+        """Do a fraction of a second's work, or one iteration, within the limits."""
+
+    @abstractmethod
+    def finish(self, verdict: Verdict) -> Answer: ...
+
+    @abstractmethod
+    def default_budget(self) -> tuple[float, float]:
+        """The updates and passes allowed when the caller sets no limit."""
+
+    def known(self) -> tuple[float, float] | None:
+        """The value and gradient norm at `x`, if the run has them anyway."""
+        return None
+
+    def evaluate(self, x: Array) -> tuple[float, float]:
+        """The value and gradient norm at `x`, at no cost to the run's passes or random numbers."""
+        point = self._spare_objective.evaluate(x)
+        with np.errstate(over="ignore"):
+            return point.value + self.problem._nonsmooth_value(x), math.sqrt(np.square(point.gradient).sum())
+
+    @cached_property
+    def _spare_objective(self) -> Any:
+        return self.problem._objective(self.settings)
+
+    @cached_property
+    def _rounding_level(self) -> float:
+        return self.problem._rounding_level()
+
+
+def relative_gap(gap: float, value: float, rounding_level: float) -> float:
+    """No built-in loss is negative, so the gap is at most the value itself."""
+    gap = min(gap, value) if gap == gap else value
+    return (gap - rounding_level) / value if gap > rounding_level else 0.0

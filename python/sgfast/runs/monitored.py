@@ -1,0 +1,98 @@
+"""Runs of methods that cannot tell how far they have to go. A second method measures that for them."""
+
+import math
+from abc import abstractmethod
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from .._validation import Array
+from ..problems.base import Problem
+from ..result import Status
+from .base import DEFAULT_TOL, Answer, Run, Settings, Verdict
+
+if TYPE_CHECKING:
+    from ..methods import Method
+
+_DIVERGED = Verdict(Status.DIVERGED, "the iterates blew up; take a smaller step, or leave it to be derived")
+_BLOWN_UP = 1e6  # Times the value at the start.
+
+
+class MonitoredRun(Run):
+    """Checks the gap at update counts that grow geometrically, so that checks stay a small part of the cost.
+
+    `solver` has `x` and `updates`, and `diverged` if it can.
+    """
+
+    solver: Any
+
+    def __init__(self, problem: Problem, method: "Method", settings: Settings, start: Array) -> None:
+        super().__init__(problem, method, settings)
+        self._start = start
+        self._next_check = 0
+        self._checked: tuple[int, float, float] | None = None  # Updates, value and gradient norm.
+        self._answer: Answer | None = None
+
+    @abstractmethod
+    def _advance(self, max_updates: int, max_passes: float) -> None: ...
+
+    def _between_checks(self) -> int:
+        """The fewest updates from one check to the next."""
+        return self.epoch_updates
+
+    def _review(self, value: float, previous: float) -> None:
+        """A chance to react to the values at the last two checks."""
+
+    @property
+    def x(self) -> Array:
+        return self.solver.x
+
+    @property
+    def updates(self) -> int:
+        return self.solver.updates
+
+    def known(self) -> tuple[float, float] | None:
+        return self._checked[1:] if self._checked and self._checked[0] == self.updates else None
+
+    def advance(self, max_updates: int, max_passes: float) -> None:
+        if self.tol > 0:
+            if self._next_check <= self.updates:
+                interval = self._between_checks()
+                self._next_check = self.updates + interval * max(1, self.updates // (8 * interval))
+            max_updates = min(max_updates, self._next_check - self.updates)
+        self._advance(max_updates, max_passes)
+        if getattr(self.solver, "diverged", False):
+            self.verdict = _DIVERGED
+        elif self.tol > 0 and self.updates == self._next_check:
+            self._check()
+
+    def _check(self) -> None:
+        previous = self._checked[1] if self._checked else math.inf
+        x = self.x
+        value, gradient_norm = self.evaluate(x)
+        self._checked = self.updates, value, gradient_norm
+        # A large change proves that the last check came too early, and suggests that this one does.
+        is_quiet = abs(previous - value) <= 100 * self.tol * abs(value) + self._rounding_level
+        if is_quiet or value <= self._rounding_level or self.problem._lacks_optimum(value, False):
+            self._answer = self.problem._assess(x, replace(self.settings, tol=self.tol))
+            if self._answer.verdict.status is not Status.LIMIT:
+                self.verdict = self._answer.verdict
+                return
+        self._review(value, previous)
+
+    def finish(self, verdict: Verdict) -> Answer:
+        if self._answer is not None and verdict is self._answer.verdict:
+            return self._answer
+        x = self.x
+        answer = self.problem._assess(x, replace(self.settings, tol=self.tol or DEFAULT_TOL))
+        if verdict is _DIVERGED or self._has_blown_up(answer.value):
+            if not math.isfinite(answer.value):
+                x = self._start
+            return Answer(_DIVERGED, x, self.evaluate(x)[0], math.inf)
+        may_overrule = verdict.status in (Status.LIMIT, Status.STALLED) and self.settings.tol != 0
+        is_decided = answer.verdict.status is not Status.LIMIT
+        return answer if may_overrule and is_decided else answer._replace(verdict=verdict)
+
+    def _has_blown_up(self, value: float) -> bool:
+        if not math.isfinite(value):
+            return True
+        return value > _BLOWN_UP and value > _BLOWN_UP * abs(self.evaluate(self._start)[0])
