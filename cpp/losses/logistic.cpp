@@ -40,8 +40,10 @@ class Logistic final : public DualLoss {
   }
 
   double sample(double target, const double* prediction, double* slope) const override {
-    *slope = slope_of(target, *prediction, std::exp(-std::abs(*prediction)));
-    return 0.25;
+    const double odds = std::exp(-std::abs(*prediction));
+    *slope = slope_of(target, *prediction, odds);
+    // A well-fitted row may move by 1, over which its curvature changes little.
+    return std::min(std::max(odds, std::abs(*slope)), 0.25);
   }
 
   // Moves towards minus the slope, damped by the largest curvature on the way. That needs no

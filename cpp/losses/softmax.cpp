@@ -33,7 +33,7 @@ class Softmax final : public DualLoss {
   double sample(double target, const double* prediction, double* slope) const override {
     exponentiate({1, &target, prediction}, slope);
     to_slopes(static_cast<Index>(target), slope);
-    return 0.5;
+    return std::min(-2 * slope[static_cast<Index>(target)], 0.5);
   }
 
   // A Newton step on the simplex, with each class's curvature taken at the larger of its primal and

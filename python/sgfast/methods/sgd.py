@@ -16,6 +16,10 @@ from ..schedules import Polynomial, Schedule, tabulate
 from .base import Method, check_step
 from .preconditioners import check_preconditioner, fixed_preconditioner, is_named, preconditioner_needs
 
+_DECAY = 0.75  # A derived step falls as this power of the update count.
+_AVERAGE_POWER = 4.0  # And its average weights the k-th iterate by k to this power.
+_FITTED_CURVATURE = 0.25  # Near the optimum, as a share of the safe curvature at the start.
+
 
 @dataclass(frozen=True)
 class SGD(Method):
@@ -119,7 +123,7 @@ class Plan:
         )
 
     def _penalty_period(self, problem: LinearModel) -> int:
-        """Updates between O(d) settlements of the penalty: enough to be cheap, and few enough to be accurate."""
+        """Updates between O(d) settlements of the penalty: many enough to be cheap, yet accurate."""
         if not self.is_derived or self.average_power == 0:
             return 1
         assert self.method.step is not None
@@ -138,7 +142,7 @@ def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Pla
     average_power = 0.0 if method.average is True else None
     if method.average == "auto":
         # An average would blur the zeros of l1.
-        average_power = 2.0 if is_derived and problem._has(Trait.NO_L1) else None
+        average_power = _AVERAGE_POWER if is_derived and problem._has(Trait.NO_L1) else None
         method = replace(method, average=average_power is not None)
     if not isinstance(problem, LinearModel):
         return Plan(
@@ -147,6 +151,8 @@ def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Pla
 
     needs_curvature = is_derived or method.preconditioner is not None
     curvature = mean_curvature(objective, start) if needs_curvature else 1.0
+    if is_derived:
+        curvature *= _FITTED_CURVATURE
     if is_named(method.preconditioner, None, "diagonal"):
         preconditioner = row_metric(problem, objective, method.preconditioner, curvature)
     else:
@@ -156,9 +162,10 @@ def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Pla
 
     batch = min(_first(method.batch_size), problem.n_samples)
     row_smoothness, smoothness = _smoothness(problem, objective, start, method, preconditioner, curvature)
-    initial = (1 - method.momentum) / (smoothness + row_smoothness / batch)
-    scale = max(0.3 * problem.n_samples / batch, 10.0)
-    step = Polynomial(initial, 0.5 if average_power is not None else 1.0, scale)
+    initial = 1 / (smoothness + row_smoothness / batch)
+    # Once noise is all that is left, a batch's step is that of its rows taken one by one.
+    scale = ((batch / max(row_smoothness, 30.0)) ** (1 - _DECAY) / initial) ** (1 / _DECAY)
+    step = Polynomial((1 - method.momentum) * initial, _DECAY, max(scale, 10.0))
     return Plan(
         replace(method, step=step), preconditioner, True, average_power, min(1.0, smoothness / row_smoothness)
     )
