@@ -1,6 +1,6 @@
 #include "problems/objective.hpp"
 
-#include <cmath>
+#include "problems/function_curvature.hpp"
 
 namespace sgfast {
 namespace {
@@ -28,32 +28,7 @@ class EvaluatedLine final : public Line {
   const Point& from_;
   const Vector& direction_;
   Point latest_;
-  double step_ = 0;
-};
-
-// Products from differences of gradients.
-class DifferencedCurvature final : public Curvature {
- public:
-  DifferencedCurvature(Objective& objective, Point point)
-      : Curvature(objective.size()), objective_(objective), point_(std::move(point)) {}
-
-  void multiply(const Vector& v, Vector& result) override {
-    const double length = v.norm();
-    if (length == 0) {
-      result = v;
-      return;
-    }
-    const double reach = v.cwiseAbs().dot(point_.x.cwiseAbs()) / length;
-    const double step = std::sqrt(kEpsilon) * (1 + reach) / length;
-    nearby_.x = point_.x + step * v;
-    objective_.evaluate(nearby_);
-    result = (nearby_.gradient - point_.gradient) / step;
-  }
-
- private:
-  Objective& objective_;
-  Point point_;
-  Point nearby_;
+  std::optional<double> step_;  // Of `latest_`.
 };
 
 }  // namespace
@@ -78,7 +53,12 @@ std::unique_ptr<Line> Objective::line(const Point& from, const Vector& direction
 }
 
 std::shared_ptr<Curvature> Objective::curvature(const Point& point, double /*fraction*/) {
-  return std::make_shared<DifferencedCurvature>(*this, point);
+  const auto gradient = [this](const Vector& x, Vector& result) {
+    Objective::batch_gradient(x, {}, result);
+  };
+  const VectorMap products =
+      differenced_products(gradient, point.x, point.gradient, point.x.cwiseAbs(), kEpsilon);
+  return std::make_shared<FunctionCurvature>(*this, point, [products] { return products; });
 }
 
 void Objective::batch_gradient(const Vector& x, IndexSpan /*rows*/, Vector& gradient) {

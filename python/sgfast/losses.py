@@ -22,6 +22,7 @@ __all__ = [
     "huber",
     "logistic",
     "poisson",
+    "sigmoid_squared",
     "softmax",
     "squared",
     "squared_hinge",
@@ -78,6 +79,16 @@ def _signs(y: Array, loss: str) -> Array:
     return y if negative else 2 * y - 1
 
 
+def _probabilities(y: Array, loss: str) -> Array:
+    """Targets in [0, 1] as they are, and labels -1/+1 as 0/1."""
+    is_signed = y.min() == -1
+    is_bad = np.abs(y) != 1 if is_signed else (y < 0) | (y > 1)
+    if is_signed and (y == 0).any():
+        is_bad = y < 0
+    refuse_rows("y", y, is_bad, f"in [0, 1], or all -1/+1, for the {loss} loss")
+    return np.maximum(y, 0) if is_signed else y
+
+
 class _Residual(Loss):
     def _rounding_level(self, y: Array, predictions: float) -> float:
         return (2 * _EPSILON * max(predictions, core.magnitude_range(y)[0])) ** 2
@@ -123,12 +134,7 @@ class Logistic(Loss):
         return core.logistic_loss()
 
     def _targets(self, y: Array) -> Array:
-        is_signed = y.min() == -1
-        is_bad = np.abs(y) != 1 if is_signed else (y < 0) | (y > 1)
-        if is_signed and (y == 0).any():
-            is_bad = y < 0
-        refuse_rows("y", y, is_bad, "in [0, 1], or all -1/+1, for the logistic loss")
-        return np.maximum(y, 0) if is_signed else y
+        return _probabilities(y, "logistic")
 
     def _intercept(self, y: Array, weights: Array | None, offset: Array | None) -> Any:
         share = _mean(y, weights)
@@ -249,6 +255,27 @@ class SquaredHinge(Loss):
         return (4 * _EPSILON * max(predictions, 1)) ** 2
 
 
+@dataclass(frozen=True)
+class SigmoidSquared(Loss):
+    """(sigmoid(z) - y)^2, for y in [0, 1] or in -1/+1. It is bounded, so not convex."""
+
+    @property
+    def is_convex(self) -> bool:
+        return False
+
+    def _compiled(self, outputs: int) -> Any:
+        return core.sigmoid_squared_loss()
+
+    def _targets(self, y: Array) -> Array:
+        return _probabilities(y, "sigmoid_squared")
+
+    def _intercept(self, y: Array, weights: Array | None, offset: Array | None) -> Any:
+        return logistic._intercept(y, weights, offset)
+
+    def _separation_level(self, y: Array) -> float:
+        return 0.0 if ((y > 0) & (y < 1)).any() else 0.25
+
+
 squared = Squared()
 huber = Huber()
 logistic = Logistic()
@@ -257,6 +284,7 @@ poisson = Tweedie(1.0)
 gamma = Tweedie(2.0)
 hinge = Hinge()
 squared_hinge = SquaredHinge()
+sigmoid_squared = SigmoidSquared()
 
 _BY_NAME: dict[str, Loss] = {name: loss for name, loss in list(globals().items()) if isinstance(loss, Loss)}
 

@@ -12,10 +12,16 @@ from ..problems.base import Problem, Trait
 from ..problems.costs import best_preconditioner
 from ..runs import Run, Settings
 from ..runs.base import STALLED
-from ..runs.batch import BatchRun, RefinementRun
+from ..runs.batch import BatchRun, RefinementRun, StationaryRun
 from ..runs.monitored import MonitoredRun
 from .base import Method
-from .preconditioners import check_preconditioner, is_named, preconditioner_needs, refreshed_preconditioner
+from .preconditioners import (
+    check_preconditioner,
+    is_named,
+    preconditioner_needs,
+    refreshed_preconditioner,
+    strongest_preconditioner,
+)
 
 _SMOOTH = Trait.GRADIENT, Trait.SMOOTH, Trait.NO_L1
 
@@ -36,7 +42,8 @@ class Newton(Method):
             return RefinementRun(
                 problem, self, settings, objective, core.IterativeRefinement(objective, start)
             )
-        return BatchRun(problem, self, settings, objective, core.Newton(objective, start))
+        run_type = BatchRun if problem._is_convex else StationaryRun
+        return run_type(problem, self, settings, objective, core.Newton(objective, start))
 
 
 def is_least_squares(problem: Problem) -> bool:
@@ -54,6 +61,9 @@ class _Preconditioned(Method):
     def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any:
         raise NotImplementedError
 
+    def _best_preconditioner(self, problem: Problem, objective: Any) -> str | None:
+        return best_preconditioner(problem, objective) if isinstance(problem, LinearModel) else None
+
     def _needs(self) -> tuple[Trait, ...]:
         return self.needs + preconditioner_needs(self.preconditioner)
 
@@ -61,13 +71,10 @@ class _Preconditioned(Method):
         objective, start = objective or problem._objective(settings), problem._start(settings)
         method = self
         if is_named(self.preconditioner, "auto"):
-            method = replace(
-                self,
-                preconditioner=best_preconditioner(problem, objective)
-                if isinstance(problem, LinearModel)
-                else None,
-            )
+            method = replace(self, preconditioner=self._best_preconditioner(problem, objective))
         solver = method._solver(objective, start, refreshed_preconditioner(method.preconditioner, len(start)))
+        if not problem._is_convex:
+            return StationaryRun(problem, method, settings, objective, solver)
         # A diagonal limits the gap through the penalty; without one, a better method should judge.
         is_diagonal = is_named(method.preconditioner, "diagonal")
         if isinstance(problem, LinearModel) and not is_named(method.preconditioner, "sampled", "cholesky"):
@@ -75,7 +82,7 @@ class _Preconditioned(Method):
                 not problem._is_ridge and best_preconditioner(problem, objective) != "diagonal"
             ):
                 return _UnconfirmedRun(problem, method, settings, objective, solver)
-            is_bound = problem._is_ridge and not problem.intercept and problem.loss.is_convex
+            is_bound = problem._is_ridge and not problem.intercept
             return BatchRun(problem, method, settings, objective, solver, gap_is_bound=is_bound)
         return BatchRun(problem, method, settings, objective, solver)
 
@@ -121,6 +128,11 @@ class NewtonCG(_Preconditioned):
         integer("max_cg", self.max_cg)
         if number("hessian_fraction", self.hessian_fraction, strict=True) > 1:
             raise ValueError(f"hessian_fraction must be at most 1, not {self.hessian_fraction:g}")
+
+    def _best_preconditioner(self, problem: Problem, objective: Any) -> str | None:
+        # A function's diagonal costs whole passes, which is what sampling is meant to save.
+        is_affordable = isinstance(problem, LinearModel) or self.hessian_fraction == 1
+        return strongest_preconditioner(problem, objective) if is_affordable else None
 
     def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any:
         return core.NewtonCG(objective, start, preconditioning, self.hessian_fraction, self.max_cg)

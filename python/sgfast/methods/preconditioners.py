@@ -6,7 +6,9 @@ import numpy as np
 
 from .._native import core
 from .._validation import Array, choice, finite_array, numeric_array
-from ..problems.base import Trait
+from ..problems import LinearModel
+from ..problems.base import Problem, Trait
+from ..problems.costs import best_preconditioner
 
 KINDS = {
     None: core.Approximation.NONE,
@@ -42,6 +44,11 @@ def preconditioner_needs(preconditioner: Any) -> tuple[Trait, ...]:
     if is_named(preconditioner, "sampled", "cholesky"):
         return Trait.SMALL, Trait.SMOOTH, Trait.NO_L1, Trait.GRADIENT
     return () if is_named(preconditioner, "auto", None, "diagonal") else (Trait.NO_L1,)
+
+
+def strongest_preconditioner(problem: Problem, objective: Any) -> str:
+    """The best that the problem can afford to build."""
+    return best_preconditioner(problem, objective) if isinstance(problem, LinearModel) else "diagonal"
 
 
 def given_inverse(matrix: Any, size: int) -> Any:

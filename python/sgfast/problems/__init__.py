@@ -1,6 +1,8 @@
 """The things that can be minimised."""
 
 from .base import Problem
+from .functions import Expectation, FiniteSum, Function
+from .gradient_check import check_gradient
 from .linear import LinearModel
 
-__all__ = ["LinearModel", "Problem"]
+__all__ = ["Expectation", "FiniteSum", "Function", "LinearModel", "Problem", "check_gradient"]

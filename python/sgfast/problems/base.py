@@ -20,6 +20,7 @@ class Trait(enum.Enum):
     DUAL = "the squared, logistic, softmax, hinge or squared_hinge loss"
     HINGE = "the hinge loss"
     LINEAR = "a LinearModel held in memory"
+    RESIDUALS = "a LeastSquares problem"
     SAMPLES = "an objective that is a mean over samples"
     GRADIENT = "an objective that can be evaluated exactly"
     SMALL = "a dense Hessian, which for this many parameters does not fit in memory"
@@ -27,6 +28,12 @@ class Trait(enum.Enum):
 
 class Problem(ABC):
     n_samples: int | None  # None where there are no epochs.
+
+    @property
+    def _is_convex(self) -> bool:
+        """Whether it is known to be convex and nonnegative, so that there is a gap to confirm."""
+        loss = getattr(self, "loss", None)
+        return loss is not None and loss.is_convex
 
     @abstractmethod
     def _checked_point(self, name: str, x: Any) -> Array:

@@ -7,6 +7,7 @@ from .._validation import Array
 from ..problems.base import Problem
 from ..result import Status
 from .base import CONVERGED, DEFAULT_TOL, STALLED, Answer, Run, Settings, Verdict, relative_gap
+from .stationarity import ENDLESS, STUCK, Stationarity
 
 if TYPE_CHECKING:
     from ..methods import Method
@@ -31,6 +32,8 @@ class BatchRun(Run):
         self._gap_is_bound = gap_is_bound
         if not math.isfinite(solver.value):
             raise ValueError(f"the objective is {solver.value} at the starting point; choose another x0")
+        if math.isnan(solver.gradient_norm):
+            raise ValueError("the gradient is NaN at the starting point; choose another x0")
 
     @property
     def x(self) -> Array:
@@ -63,13 +66,16 @@ class BatchRun(Run):
             return Verdict(Status.NO_OPTIMUM, reason)
         if solver.stalled:
             self._rounding_level = self.problem._rounding_level(self.x)
-        if min(solver.gap, value) <= self.tol * value + self._rounding_level:
+        gap = min(solver.gap, value) if self.problem._is_convex else solver.gap
+        if gap <= self.tol * abs(value) + self._rounding_level:
             return CONVERGED
         return STALLED if solver.stalled else None
 
     def finish(self, verdict: Verdict) -> Answer:
         solver = self.solver
         gap = solver.gap if solver.gap < math.inf else solver.unconfirmed_gap
+        if not self.problem._is_convex:
+            return Answer(verdict, self.x, solver.value, gap and gap / max(abs(solver.value), 1e-300))
         is_bound = self._gap_is_bound or gap >= solver.value
         return Answer(
             verdict, self.x, solver.value, relative_gap(gap, solver.value, self._rounding_level), is_bound
@@ -85,3 +91,49 @@ class RefinementRun(BatchRun):
         if self.solver.gap <= self.tol * self.solver.value + self._rounding_level:
             return CONVERGED
         return super()._judge()
+
+
+class StationaryRun(BatchRun):
+    """On an objective with no gap to confirm. The solver's own estimate says only when to test."""
+
+    def __init__(
+        self, problem: Problem, method: "Method", settings: Settings, objective: Any, solver: Any
+    ) -> None:
+        super().__init__(problem, method, settings, objective, solver)
+        self._test = Stationarity(problem, settings, objective, solver.x, solver.value)
+        self._answer: Answer | None = None
+        # After a failed test: the estimate at which the next would pass, and when to try regardless.
+        self._promising = math.inf
+        self._overdue = math.inf
+
+    def _judge(self) -> Verdict | None:
+        solver, test = self.solver, self._test
+        updates, value, estimate = solver.updates, solver.value, solver.estimate
+        if updates & (updates - 1) == 0:
+            test.note(solver.x)
+        if reason := self.problem._lacks_optimum(value, False):
+            return Verdict(Status.NO_OPTIMUM, reason)
+        enough = max(test.target(value) / 4, self.tol**2 * (test.first_value - value))
+        is_due = estimate <= min(enough, self._promising) or updates >= self._overdue
+        if not (is_due or solver.stalled or value < -ENDLESS):
+            return None
+
+        answer = test.assess(solver.x, effort=updates, is_final=solver.stalled, is_stuck=solver.stalled)
+        if answer.verdict.status is Status.LIMIT and not solver.stalled:
+            self._promising = estimate * min(max(self.tol / answer.gap, 1e-6), 0.25) ** 1.5
+            self._overdue = 1.5 * updates + 10
+            return None
+        if answer.verdict.status is not Status.NO_OPTIMUM and self._leaves_saddle():
+            self._promising = self._overdue = math.inf
+            return None
+        self._answer = answer
+        return STUCK if answer.verdict.status is Status.LIMIT else answer.verdict
+
+    def _leaves_saddle(self) -> bool:
+        return False
+
+    def finish(self, verdict: Verdict) -> Answer:
+        passes = self.passes
+        answer = self._answer or self._test.assess(self.x)
+        self.objective.passes = passes  # Measuring the answer does not count against a limit.
+        return answer._replace(verdict=verdict)

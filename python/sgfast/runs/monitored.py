@@ -5,10 +5,13 @@ from abc import abstractmethod
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .._validation import Array
-from ..problems.base import Problem
+from ..problems.base import Problem, Trait
 from ..result import Status
 from .base import DEFAULT_TOL, Answer, Run, Settings, Verdict
+from .stationarity import ENDLESS, STUCK, Stationarity
 
 if TYPE_CHECKING:
     from ..methods import Method
@@ -30,7 +33,10 @@ class MonitoredRun(Run):
         self._start = start
         self._next_check = 0
         self._checked: tuple[int, float, float] | None = None  # Updates, value and gradient norm.
+        self._checked_x = start
         self._answer: Answer | None = None
+        has_test = problem._has(Trait.GRADIENT) and not problem._is_convex
+        self._test = Stationarity(problem, settings, self._spare_objective, start) if has_test else None
 
     @abstractmethod
     def _advance(self, max_updates: int, max_passes: float) -> None: ...
@@ -72,18 +78,34 @@ class MonitoredRun(Run):
         self._checked = self.updates, value, gradient_norm
         # A large change proves that the last check came too early, and suggests that this one does.
         is_quiet = abs(previous - value) <= 100 * self.tol * abs(value) + self._rounding_level
-        if is_quiet or value <= self._rounding_level or self.problem._lacks_optimum(value, False):
-            self._answer = self.problem._assess(x, replace(self.settings, tol=self.tol))
-            if self._answer.verdict.status is not Status.LIMIT:
-                self.verdict = self._answer.verdict
-                return
-        self._review(value, previous)
+        if self._test is not None:
+            answer = self._test_stationarity(self._test, x, value, is_quiet)
+        elif is_quiet or value <= self._rounding_level or self.problem._lacks_optimum(value, False):
+            answer = self.problem._assess(x, replace(self.settings, tol=self.tol))
+        else:
+            answer = None
+        if answer is not None and answer.verdict.status is not Status.LIMIT:
+            self._answer, self.verdict = answer, answer.verdict
+        else:
+            self._review(value, previous)
+
+    def _test_stationarity(self, test: Stationarity, x: Array, value: float, is_quiet: bool) -> Answer | None:
+        test.note(x)
+        is_stuck, self._checked_x = np.array_equal(x, self._checked_x), x
+        if reason := self.problem._lacks_optimum(value, False):
+            return Answer(Verdict(Status.NO_OPTIMUM, reason), x, value, 1.0)
+        if not (is_quiet or is_stuck or test.is_near_zero(value) or value < -ENDLESS):
+            return None
+        answer = test.assess(x, is_final=is_stuck, is_stuck=is_stuck)
+        is_short = answer.verdict.status is Status.LIMIT
+        return answer._replace(verdict=STUCK) if is_stuck and is_short else answer
 
     def finish(self, verdict: Verdict) -> Answer:
         if self._answer is not None and verdict is self._answer.verdict:
             return self._answer
         x = self.x
-        answer = self.problem._assess(x, replace(self.settings, tol=self.tol or DEFAULT_TOL))
+        settings = replace(self.settings, tol=self.tol or DEFAULT_TOL)
+        answer = self.problem._assess(x, settings) if self._test is None else self._test.assess(x)
         if verdict is _DIVERGED or self._has_blown_up(answer.value):
             if not math.isfinite(answer.value):
                 x = self._start
