@@ -19,6 +19,7 @@ class Trait(enum.Enum):
     RIDGE = "l2 > 0 on every feature"
     DUAL = "the squared, logistic, softmax, hinge or squared_hinge loss"
     HINGE = "the hinge loss"
+    GLM = "a LinearModel"
     LINEAR = "a LinearModel held in memory"
     RESIDUALS = "a LeastSquares problem"
     SAMPLES = "an objective that is a mean over samples"
