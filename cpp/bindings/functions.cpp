@@ -3,6 +3,7 @@
 #include "losses/nonconvex.hpp"
 #include "problems/function_objective.hpp"
 #include "solvers/newton_decrement.hpp"
+#include "solvers/regularised_newton.hpp"
 
 namespace sgfast {
 namespace {
@@ -78,6 +79,11 @@ void bind_functions(py::module_& module) {
             std::make_unique<PythonFunction>(std::move(evaluate), std::move(hessian)), x0, samples,
             seed);
       }));
+
+  py::class_<RegularisedNewton, BatchSolver>(module, "RegularisedNewton")
+      .def(py::init<Objective&, Vector, Preconditioning, bool, double, Index>(),
+           py::keep_alive<1, 2>())
+      .def("leave_saddle", &RegularisedNewton::leave_saddle, ReleaseGil());
 
   py::class_<Decrement>(module, "Decrement")
       .def_readonly("gap", &Decrement::gap)

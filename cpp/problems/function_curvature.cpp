@@ -83,9 +83,10 @@ PreconditionerPtr FunctionCurvature::approximate(Approximation kind, double damp
 }
 
 double FunctionCurvature::drift(const Curvature& earlier) const {
+  constexpr double kPassesPerUnit = 300;
   const double age =
       passes_at_birth_ - static_cast<const FunctionCurvature&>(earlier).passes_at_birth_;
-  return age / std::min(10.0 * size_, 100.0);
+  return age / kPassesPerUnit;
 }
 
 // Of S H S, where S = diag(scale).

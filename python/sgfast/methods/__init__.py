@@ -1,7 +1,7 @@
 """The methods: small frozen dataclasses whose every field has a default."""
 
 from .base import Method
-from .curvature import LBFGS, Newton, NewtonCG, ProxNewton
+from .curvature import LBFGS, CubicNewton, Newton, NewtonCG, ProxNewton, TrustRegion
 from .dual import SDCA, AugmentedLagrangian
 from .gradient_descent import GradientDescent
 from .sgd import SGD
@@ -14,9 +14,11 @@ __all__ = [
     "SGD",
     "SVRG",
     "AugmentedLagrangian",
+    "CubicNewton",
     "GradientDescent",
     "Method",
     "Newton",
     "NewtonCG",
     "ProxNewton",
+    "TrustRegion",
 ]

@@ -1,8 +1,10 @@
 """Methods that take exact gradients and use curvature."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 from .._native import core
 from .._validation import Array, integer, number
@@ -12,7 +14,7 @@ from ..problems.base import Problem, Trait
 from ..problems.costs import best_preconditioner
 from ..runs import Run, Settings
 from ..runs.base import STALLED
-from ..runs.batch import BatchRun, RefinementRun, StationaryRun
+from ..runs.batch import BatchRun, RefinementRun, SecondOrderRun, StationaryRun
 from ..runs.monitored import MonitoredRun
 from .base import Method
 from .preconditioners import (
@@ -67,24 +69,31 @@ class _Preconditioned(Method):
     def _needs(self) -> tuple[Trait, ...]:
         return self.needs + preconditioner_needs(self.preconditioner)
 
-    def _run(self, problem: Problem, settings: Settings, objective: Any = None) -> Run:
-        objective, start = objective or problem._objective(settings), problem._start(settings)
-        method = self
+    def _resolved(self, problem: Problem, objective: Any) -> Self:
         if is_named(self.preconditioner, "auto"):
-            method = replace(self, preconditioner=self._best_preconditioner(problem, objective))
-        solver = method._solver(objective, start, refreshed_preconditioner(method.preconditioner, len(start)))
+            return replace(self, preconditioner=self._best_preconditioner(problem, objective))
+        return self
+
+    def _solver_from(self, objective: Any, start: Array) -> Any:
+        return self._solver(objective, start, refreshed_preconditioner(self.preconditioner, len(start)))
+
+    def _run(self, problem: Problem, settings: Settings, objective: Any = None) -> Run:
+        objective = objective or problem._objective(settings)
+        method = self._resolved(problem, objective)
+        solver = method._solver_from(objective, problem._start(settings))
+        return method._run_type(problem, objective)(problem, method, settings, objective, solver)
+
+    def _run_type(self, problem: Problem, objective: Any) -> Callable[..., Run]:
         if not problem._is_convex:
-            return StationaryRun(problem, method, settings, objective, solver)
+            return StationaryRun
+        if not isinstance(problem, LinearModel) or is_named(self.preconditioner, "sampled", "cholesky"):
+            return BatchRun
         # A diagonal limits the gap through the penalty; without one, a better method should judge.
-        is_diagonal = is_named(method.preconditioner, "diagonal")
-        if isinstance(problem, LinearModel) and not is_named(method.preconditioner, "sampled", "cholesky"):
-            if not is_diagonal or (
-                not problem._is_ridge and best_preconditioner(problem, objective) != "diagonal"
-            ):
-                return _UnconfirmedRun(problem, method, settings, objective, solver)
-            is_bound = problem._is_ridge and not problem.intercept
-            return BatchRun(problem, method, settings, objective, solver, gap_is_bound=is_bound)
-        return BatchRun(problem, method, settings, objective, solver)
+        if is_named(self.preconditioner, "diagonal") and (
+            problem._is_ridge or best_preconditioner(problem, objective) == "diagonal"
+        ):
+            return partial(BatchRun, gap_is_bound=problem._is_ridge and not problem.intercept)
+        return _UnconfirmedRun
 
 
 @dataclass(frozen=True)
@@ -111,15 +120,7 @@ class LBFGS(_Preconditioned):
 
 
 @dataclass(frozen=True)
-class NewtonCG(_Preconditioned):
-    """Newton steps found by conjugate gradients, from products with the Hessian.
-
-    Args:
-        preconditioner: As for `LBFGS`.
-        hessian_fraction: The share of the rows that each iteration draws for its products.
-        max_cg: The most products in one iteration.
-    """
-
+class _ByProducts(_Preconditioned):
     hessian_fraction: float = 1.0
     max_cg: int = 1000
 
@@ -134,8 +135,46 @@ class NewtonCG(_Preconditioned):
         is_affordable = isinstance(problem, LinearModel) or self.hessian_fraction == 1
         return strongest_preconditioner(problem, objective) if is_affordable else None
 
+
+@dataclass(frozen=True)
+class NewtonCG(_ByProducts):
+    """Newton steps found by conjugate gradients, from products with the Hessian.
+
+    Args:
+        preconditioner: As for `LBFGS`.
+        hessian_fraction: The share of the rows that each iteration draws for its products.
+        max_cg: The most products in one iteration.
+    """
+
     def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any:
         return core.NewtonCG(objective, start, preconditioning, self.hessian_fraction, self.max_cg)
+
+
+@dataclass(frozen=True)
+class _Regularised(_ByProducts):
+    _default_iterations = 10_000
+
+    def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any:
+        is_cubic = isinstance(self, CubicNewton)
+        return core.RegularisedNewton(
+            objective, start, preconditioning, is_cubic, self.hessian_fraction, self.max_cg
+        )
+
+    def _run_type(self, problem: Problem, objective: Any) -> Callable[..., Run]:
+        return _UnconfirmedRun if problem._is_convex else SecondOrderRun
+
+
+@dataclass(frozen=True)
+class TrustRegion(_Regularised):
+    """x <- x + p, where p minimises g . p + p' H p / 2 within a radius that adapts. It leaves saddles.
+
+    The arguments are those of `NewtonCG`. The preconditioner also gives the region its shape.
+    """
+
+
+@dataclass(frozen=True)
+class CubicNewton(_Regularised):
+    """x <- x + p, where p minimises g . p + p' H p / 2 + s |p|^3 / 3 and s adapts. See `TrustRegion`."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from .stationarity import ENDLESS, STUCK, Stationarity
 if TYPE_CHECKING:
     from ..methods import Method
 
+_DEFAULT_PASSES = 100_000
+
 
 class BatchRun(Run):
     """`solver` is a compiled `BatchSolver` on `objective`."""
@@ -106,9 +108,12 @@ class StationaryRun(BatchRun):
         self._promising = math.inf
         self._overdue = math.inf
 
+    def default_budget(self) -> tuple[float, float]:
+        return self.method._default_iterations, _DEFAULT_PASSES
+
     def _judge(self) -> Verdict | None:
         solver, test = self.solver, self._test
-        updates, value, estimate = solver.updates, solver.value, solver.estimate
+        updates, value, estimate = self.updates, solver.value, solver.estimate
         if updates & (updates - 1) == 0:
             test.note(solver.x)
         if reason := self.problem._lacks_optimum(value, False):
@@ -137,3 +142,10 @@ class StationaryRun(BatchRun):
         answer = self._answer or self._test.assess(self.x)
         self.objective.passes = passes  # Measuring the answer does not count against a limit.
         return answer._replace(verdict=verdict)
+
+
+class SecondOrderRun(StationaryRun):
+    """Does not stop where the curvature shows a way down."""
+
+    def _leaves_saddle(self) -> bool:
+        return self.solver.leave_saddle()
