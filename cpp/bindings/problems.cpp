@@ -107,6 +107,12 @@ void bind_problems(py::module_& module) {
       .def_property_readonly("samples", &Objective::samples)
       .def_readwrite("passes", &Objective::passes)
       .def("evaluate", point_at, ReleaseGil())
+      .def("batch_gradient",
+           [](Objective& objective, const Vector& x, const Array<Index>& rows) {
+             Vector gradient;
+             objective.batch_gradient(x, as_span(rows), gradient);
+             return gradient;
+           })
       .def("curvature", &Objective::curvature, py::keep_alive<0, 1>());
 
   py::class_<LinearObjective, Objective>(module, "LinearObjective")

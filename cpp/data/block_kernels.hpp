@@ -60,37 +60,52 @@ void multiply_block(const Rows<Dense<Value>>& rows, Range block, const double* t
   });
 }
 
-// The block is in cache by now, so memory is free to fetch the next one, up to row `last`.
+// Adds Height rows into the table, holding Packs registers of each row while the outputs go by. The
+// rows are in cache by now, so memory is free to fetch those in `next`.
+template <int Height, int Packs, class Value>
+inline void add_tile(const Value* const* x, const Value* const* next, Index j,
+                     const double* amounts, Index outputs, Index features, double* table) {
+  Pack entries[Height][Packs];
+  for (int r = 0; r < Height; ++r) {
+    for (int p = 0; p < Packs; ++p) {
+      entries[r][p] = load(x[r] + j + p * kLanes);
+      if ((j + p * kLanes) * sizeof(Value) % kCacheLine == 0)
+        __builtin_prefetch(next[r] + j + p * kLanes, 0, 2);
+    }
+  }
+  for (Index k = 0; k < outputs; ++k) {
+    double* const sums = table + k * features + j;
+    Pack totals[Packs];
+    for (int p = 0; p < Packs; ++p) totals[p] = load(sums + p * kLanes);
+    for (int r = 0; r < Height; ++r) {
+      for (int p = 0; p < Packs; ++p) totals[p] += amounts[r * outputs + k] * entries[r][p];
+    }
+    for (int p = 0; p < Packs; ++p) store(sums + p * kLanes, totals[p]);
+  }
+}
+
 template <class Value>
 void add_transposed_block(const Rows<Dense<Value>>& rows, Range block, Index last,
                           const double* values, Index outputs, double* table) {
+  constexpr int kMostPacks = kLanes == 8 ? 2 : 1;
   const Index features = rows.stored.features;
+  const Index packs = features / kLanes;
   in_chunks<8>(block.begin, block.end, [&](auto height, Index i) {
+    const double* const amounts = values + (i - block.begin) * outputs;
     const Value* x[height];
     const Value* next[height];
     for (int r = 0; r < height; ++r) {
       x[r] = rows[i + r].values;
       next[r] = rows[std::min(i + r + block.size(), last)].values;
     }
+    in_chunks<kMostPacks>(0, packs, [&](auto count, Index pack) {
+      add_tile<height, count>(x, next, pack * kLanes, amounts, outputs, features, table);
+    });
     for (Index k = 0; k < outputs; ++k) {
-      double amounts[height];
-      for (int r = 0; r < height; ++r) amounts[r] = values[(i - block.begin + r) * outputs + k];
-      double* const sums = table + k * features;
-      Index j = 0;
-      for (; j + kLanes <= features; j += kLanes) {
-        Pack total = load(sums + j);
-        for (int r = 0; r < height; ++r) total += amounts[r] * load(x[r] + j);
-        store(sums + j, total);
-        if (outputs > 1) {
-          if (k < height) __builtin_prefetch(next[k] + j, 0, 2);
-        } else if (j * sizeof(Value) % kCacheLine == 0) {
-          for (int r = 0; r < height; ++r) __builtin_prefetch(next[r] + j, 0, 2);
-        }
-      }
-      for (; j < features; ++j) {
-        double total = sums[j];
-        for (int r = 0; r < height; ++r) total += amounts[r] * x[r][j];
-        sums[j] = total;
+      for (Index j = packs * kLanes; j < features; ++j) {
+        double total = 0;
+        for (int r = 0; r < height; ++r) total += amounts[r * outputs + k] * x[r][j];
+        table[k * features + j] += total;
       }
     }
   });

@@ -37,7 +37,7 @@ void gather_scaled(const Design& design, Range block, const Vector& weights, con
   if (design.is_sparse()) panel.setZero();
   design.visit([&](const auto& rows) {
     for (Index i = block.begin; i < block.end; ++i) {
-      if (i + 2 < block.end && in_order) prefetch(rows[i + 2].values, chosen);
+      Prefetcher ahead = i + 2 < block.end && in_order ? Prefetcher(rows[i + 2]) : Prefetcher();
       const auto row = rows[i];
       const double root = std::sqrt(weights[i]);
       Scalar* __restrict const entries = &panel(0, i - block.begin);
@@ -45,7 +45,12 @@ void gather_scaled(const Design& design, Range block, const Vector& weights, con
         entries[place] = static_cast<Scalar>(root * scale[place] * (value - frame.shift[place]));
       };
       if (in_order) {
-        for (Index j = 0; j < chosen; ++j) write(j, row.value(j));
+        in_chunks<16>(0, chosen, [&](auto width, Index first) {
+#pragma omp simd
+          for (Index j = first; j < first + width; ++j) write(j, row.value(j));
+          ahead.step();
+          ahead.step();
+        });
       } else {
         for_chosen(row, frame.features, places, write);
       }
@@ -99,7 +104,7 @@ void add_sparse_rows(const Rows<Stored>& rows, Range range, const Vector& weight
     if (i % 1024 == 0) checkpoint();
     if (rows.selection != nullptr) {
       const IndexSpan order(rows.selection, range.end);
-      prefetch_ahead(Rows<Stored>{rows.stored, nullptr}, order, i, 4);
+      upcoming(Rows<Stored>{rows.stored, nullptr}, order, i, 4).finish();
     }
     const double weight = weights[i];
     if (weight == 0) continue;

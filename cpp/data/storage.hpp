@@ -11,6 +11,7 @@ namespace sgfast {
 
 template <class Value>
 struct DenseRow {
+  static constexpr bool kSparse = false;
   const Value* values;
   Index size;
 
@@ -20,6 +21,7 @@ struct DenseRow {
 
 template <class Value, class Position>
 struct SparseRow {
+  static constexpr bool kSparse = true;
   const Value* values;
   const Position* columns;  // Strictly increasing.
   Index size;

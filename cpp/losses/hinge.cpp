@@ -33,10 +33,12 @@ class Hinge final : public DualLoss {
 
   void dual_step(double target, const double* prediction, double leverage, const double* dual,
                  double* change) const override {
+    constexpr double kOverRelaxation = 1.5;  // Anything below 2 still ascends.
     const double shortfall = 1 - target * *prediction;
     const double a = target * *dual;
-    const double next = leverage > 0 ? std::clamp(a + shortfall / leverage, 0.0, 1.0)
-                                     : static_cast<double>(shortfall > 0);
+    const double next = leverage > 0
+                            ? std::clamp(a + kOverRelaxation * shortfall / leverage, 0.0, 1.0)
+                            : static_cast<double>(shortfall > 0);
     *change = target * (next - a);
   }
 

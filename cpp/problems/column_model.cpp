@@ -6,46 +6,15 @@
 namespace sgfast {
 namespace {
 
-// B = A' D A. With one output, column 0 of the state is D A p. With several, column k is the move
-// of class k's predictions, and a last column is their mean under the class probabilities.
-class ColumnModel final : public QuadraticModel {
- public:
-  ColumnModel(LinearObjective& objective, const LinearCurvature& curvature,
-              const StoredColumns& store, double damping)
-      : columns_(store.columns),
-        outputs_(objective.outputs()),
-        passes_(objective.passes),
-        pass_entries_(objective.samples() * objective.design().row_length()) {
-    // A trace of curvature on every row keeps each coordinate's step finite.
-    constexpr double kTrace = 1e-12;
-    frame = store.frame;
-    sweep_share = 1e-3;
-    if (outputs_ == 1) {
-      weights_ = curvature.row_weights(0, damping);
-      weights_.array() += kTrace * (weights_.sum() > 0 ? weights_.mean() : 1);
-    } else {
-      probabilities_ =
-          as_table(curvature.probabilities(), outputs_).array().max(kTrace).min(1 - kTrace);
-      probabilities_.array().colwise() /= probabilities_.rowwise().sum().array().eval();
-      weights_ = objective.weights().asDiagonal() * probabilities_;
-    }
-    const Matrix own = outputs_ == 1 ? weights_ : weights_.array() * (1 - probabilities_.array());
-    diagonal.resize((std::ssize(columns_.starts) - 1) * outputs_);
-    for_columns(diagonal.size(), [&](int task, int tasks) {
-      for (Index j = task; j < diagonal.size(); j += tasks) {
-        const auto column = columns_[j / outputs_];
-        const double* const weights = own.col(j % outputs_).data();
-        double sum = 0;
-        for (Index n = 0; n < column.size; ++n)
-          sum += square(column.value(n)) * weights[column.column(n)];
-        diagonal[j] = sum;
-      }
-    });
-  }
+// A trace of curvature on every row keeps each coordinate's step finite.
+constexpr double kTrace = 1e-12;
 
-  void reset() override { state_.setZero(weights_.rows(), outputs_ == 1 ? 1 : outputs_ + 1); }
+// B = A' D A. The subclasses keep, in a state vector, what they need of A p.
+class ColumnModel : public QuadraticModel {
+ public:
+  void reset() override { state_.setZero(); }
   double product(Index j) const override {
-    passes_ += columns_[j / outputs_].size / (pass_entries_ * outputs_);
+    count_pass(j);
     return read(j, state_);
   }
   void move(Index j, double amount) override { write(j, amount, state_); }
@@ -53,88 +22,179 @@ class ColumnModel final : public QuadraticModel {
 
   // Conjugate gradients, and then the longest of a few fractions of their step that still gains
   // once coordinates are stopped at 0.
-  Vector solve_face(const Face& face) override {
+  FaceStep solve_face(const Face& face) override {
     constexpr Index kMostProducts = 200;
     const Vector inverse = (diagonal(face.coordinates) + face.l2).cwiseInverse();
     const auto multiply = [&](const Vector& v, Vector& result) { multiply_face(face, v, result); };
-    const auto done = [&](const ConjugateGradientState& state) {
-      const Index crossings =
-          (face.position.array() * (face.position + state.step).array() < 0).count();
-      return state.iterations >= kMostProducts || 20 * crossings > 40 + face.slopes.size() ||
-             state.iterations * state.last_decrease <= 0.05 * state.decrease;
-    };
     const auto precondition = [&](const Vector& v, Vector& result) {
       result = inverse.cwiseProduct(v);
     };
-    const Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
+    const auto crosses = [&](const Vector& step) {
+      return (face.position.array() * (face.position + step).array() < 0).eval();
+    };
+    const auto done = [&](const ConjugateGradientState& state) {
+      return state.iterations >= kMostProducts ||
+             20 * crosses(state.step).count() > 40 + face.slopes.size() ||
+             state.iterations * state.last_decrease <= 0.05 * state.decrease;
+    };
+    Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
     Vector product;
-    for (double fraction = 1; fraction > 1e-3; fraction /= 3) {
-      const auto crosses = face.position.array() * (face.position + fraction * full).array() < 0;
-      Vector step = crosses.select(-face.position, fraction * full);
-      if (!crosses.any()) return step;
+    for (int halvings = 0; halvings < 10; ++halvings, full /= 2) {
+      if (!crosses(full).any()) return {full};
+      Vector step = crosses(full).select(-face.position, full);
       multiply(step, product);
-      if (step.dot(face.slopes + 0.5 * product) < 0) return step;
+      if (step.dot(face.slopes + 0.5 * product) < 0) return {step};
     }
-    return Vector::Zero(full.size());
+    return {Vector::Zero(full.size())};
+  }
+
+ protected:
+  ColumnModel(LinearObjective& objective, const StoredColumns& store, Index state_size)
+      : objective_(objective),
+        columns_(store.columns),
+        outputs_(objective.outputs()),
+        state_(state_size) {
+    frame = store.frame;
+    sweep_share = 1e-3;
+    diagonal.resize((std::ssize(columns_.starts) - 1) * outputs_);
+  }
+
+  virtual double read(Index j, const Vector& state) const = 0;
+  virtual void write(Index j, double amount, Vector& state) const = 0;
+
+  auto column(Index j) const { return columns_[j / outputs_]; }
+
+  // Columns differ widely in length, so tasks take them in turn.
+  int tasks_for(Index count) const {
+    return threads_for(1.0 * columns_.values.size() * count / columns_.starts.size());
+  }
+  template <class Body>
+  void in_turn(Index count, Body body) const {
+    const int tasks = tasks_for(count);
+    parallel(tasks, [&](int task) {
+      for (Index n = task; n < count; n += tasks) body(task, n);
+    });
   }
 
  private:
-  double read(Index j, const Matrix& state) const {
-    const auto column = columns_[j / outputs_];
-    if (outputs_ == 1) return dot(column, state.data());
-    const Index k = j % outputs_;
+  void multiply_face(const Face& face, const Vector& v, Vector& result) {
+    checkpoint();
+    scratch_.resize(tasks_for(v.size()));
+    for (Vector& state : scratch_) state.setZero(state_.size());
+    in_turn(v.size(), [&](int task, Index n) { write(face.coordinates[n], v[n], scratch_[task]); });
+    for (std::size_t task = 1; task < scratch_.size(); ++task) scratch_[0] += scratch_[task];
+    result = face.l2.cwiseProduct(v);
+    in_turn(v.size(), [&](int, Index n) { result[n] += read(face.coordinates[n], scratch_[0]); });
+    for (const Index j : face.coordinates) count_pass(j);
+  }
+
+  void count_pass(Index j) const {
+    objective_.passes +=
+        column(j).size / (objective_.samples() * outputs_ * (objective_.design().row_length() + 1));
+  }
+
+  LinearObjective& objective_;
+  const ColumnStore& columns_;
+  Index outputs_;
+  Vector state_;
+  std::vector<Vector> scratch_;
+};
+
+// One output. Every column is centred, without filling it in: the state is D A p, its sum, and the
+// intercept's step.
+class CentredColumns final : public ColumnModel {
+ public:
+  CentredColumns(LinearObjective& objective, const StoredColumns& store, Vector weights)
+      : ColumnModel(objective, store, weights.size() + 2),
+        weights_(std::move(weights)),
+        means_(Vector::Zero(frame.shift.size())) {
+    weights_.array() += kTrace * (weights_.sum() > 0 ? weights_.mean() : 1);
+    total_ = weights_.sum();
+    diagonal.setConstant(total_);
+    in_turn(means_.size(), [&](int, Index j) {
+      const auto entries = column(j);
+      double sum = 0;
+      double squares = 0;
+      for (Index n = 0; n < entries.size; ++n) {
+        const double weighted = entries.value(n) * weights_[entries.column(n)];
+        sum += weighted;
+        squares += weighted * entries.value(n);
+      }
+      if (objective.design().intercept()) means_[j] = sum / total_;
+      diagonal[j] = std::max(squares - sum * means_[j], kTrace * squares);
+    });
+    frame.shift += means_;
+  }
+
+ private:
+  double read(Index j, const Vector& state) const override {
+    if (j == means_.size()) return total_ * state[weights_.size() + 1];
+    return dot(column(j), state.data()) - means_[j] * state[weights_.size()];
+  }
+
+  void write(Index j, double amount, Vector& state) const override {
+    if (j == means_.size()) {
+      state[weights_.size() + 1] += amount;
+      return;
+    }
+    const auto entries = column(j);
+    const double* const weights = weights_.data();
+    const auto weighted = [=](Index n) { return entries.value(n) * weights[entries.column(n)]; };
+    add_entries(entries, weighted, &amount, 1, state.data());
+    state[weights_.size()] += amount * means_[j] * total_;
+  }
+
+  Vector weights_;
+  Vector means_;
+  double total_ = 0;
+};
+
+// Several outputs. The state is the move of each class's predictions, and then the mean of those
+// moves under the class probabilities.
+class ClassColumns final : public ColumnModel {
+ public:
+  ClassColumns(LinearObjective& objective, const StoredColumns& store, const Vector& probabilities)
+      : ColumnModel(objective, store, probabilities.size() + objective.samples()),
+        probabilities_(as_table(probabilities, objective.outputs()).array().max(kTrace)) {
+    probabilities_.colwise() /= probabilities_.rowwise().sum().eval();
+    weights_ = probabilities_.colwise() * objective.weights().array();
+    in_turn(diagonal.size(), [&](int, Index j) {
+      const auto entries = column(j);
+      const Index k = j % weights_.cols();
+      double squares = 0;
+      for (Index n = 0; n < entries.size; ++n) {
+        const Index i = entries.column(n);
+        squares += square(entries.value(n)) * weights_(i, k) * (1 - probabilities_(i, k));
+      }
+      diagonal[j] = squares;
+    });
+  }
+
+ private:
+  double read(Index j, const Vector& state) const override {
+    const auto entries = column(j);
+    const Index first = j % weights_.cols() * weights_.rows();
     double sum = 0;
-    for (Index n = 0; n < column.size; ++n) {
-      const Index i = column.column(n);
-      sum += column.value(n) * weights_(i, k) * (state(i, k) - state(i, outputs_));
+    for (Index n = 0; n < entries.size; ++n) {
+      const Index i = entries.column(n);
+      sum +=
+          entries.value(n) * weights_(first + i) * (state[first + i] - state[weights_.size() + i]);
     }
     return sum;
   }
 
-  void write(Index j, double amount, Matrix& state) const {
-    const auto column = columns_[j / outputs_];
-    const Index k = j % outputs_;
-    const double* const weights = outputs_ == 1 ? weights_.data() : probabilities_.col(k).data();
-    const auto weighted = [=](Index n) { return column.value(n) * weights[column.column(n)]; };
-    add_outer(column, weighted, &amount, 1, state.col(state.cols() - 1).data());
-    if (outputs_ > 1) add_outer(column, &amount, 1, state.col(k).data());
+  void write(Index j, double amount, Vector& state) const override {
+    const auto entries = column(j);
+    const Index first = j % weights_.cols() * weights_.rows();
+    for (Index n = 0; n < entries.size; ++n) {
+      const Index i = entries.column(n);
+      state[first + i] += amount * entries.value(n);
+      state[weights_.size() + i] += amount * entries.value(n) * probabilities_(first + i);
+    }
   }
 
-  // Columns differ widely in length, so tasks take them in turn.
-  template <class Body>
-  void for_columns(Index count, Body body) const {
-    const int tasks = threads_for(1.0 * columns_.values.size() * count / columns_.starts.size());
-    parallel(tasks, [&](int task) { body(task, tasks); });
-  }
-
-  void multiply_face(const Face& face, const Vector& v, Vector& result) {
-    checkpoint();
-    scratch_.resize(thread_limit());
-    int used = 1;
-    for_columns(v.size(), [&](int task, int tasks) {
-      if (task == 0) used = tasks;
-      scratch_[task].setZero(state_.rows(), state_.cols());
-      for (Index n = task; n < v.size(); n += tasks)
-        write(face.coordinates[n], v[n], scratch_[task]);
-    });
-    for (int task = 1; task < used; ++task) scratch_[0] += scratch_[task];
-    result = face.l2.cwiseProduct(v);
-    for_columns(v.size(), [&](int task, int tasks) {
-      for (Index n = task; n < v.size(); n += tasks)
-        result[n] += read(face.coordinates[n], scratch_[0]);
-    });
-    for (const Index j : face.coordinates)
-      passes_ += columns_[j / outputs_].size / (pass_entries_ * outputs_);
-  }
-
-  const ColumnStore& columns_;
-  Index outputs_;
-  double& passes_;
-  double pass_entries_;
-  Matrix weights_;
-  Matrix probabilities_;
-  Matrix state_;
-  std::vector<Matrix> scratch_;
+  Eigen::ArrayXXd probabilities_;
+  Eigen::ArrayXXd weights_;
 };
 
 }  // namespace
@@ -149,7 +209,9 @@ std::unique_ptr<QuadraticModel> column_model(LinearObjective& objective,
     store.emplace(StoredColumns{frame, ColumnStore(objective.design(), features, frame.shift)});
     objective.passes += 2;
   }
-  return std::make_unique<ColumnModel>(objective, curvature, *store, damping);
+  if (objective.outputs() > 1)
+    return std::make_unique<ClassColumns>(objective, *store, curvature.probabilities());
+  return std::make_unique<CentredColumns>(objective, *store, curvature.row_weights(0, damping));
 }
 
 }  // namespace sgfast

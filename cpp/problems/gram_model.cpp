@@ -1,3 +1,4 @@
+#include "base/parallel.hpp"
 #include "problems/quadratic_model.hpp"
 
 namespace sgfast {
@@ -10,8 +11,7 @@ class GramModel final : public QuadraticModel {
     floor = hessian.factor->floor;
     sweep_share = 1e-8;
     const Index outputs = hessian.factor->outputs;
-    // The factor's ridge covers the matrix's rounding, which could otherwise make it indefinite.
-    matrix_.diagonal() += hessian.factor->core.ridge * hessian.sizes;
+    matrix_.diagonal() += hessian.rounding * hessian.sizes;
     for (Index j = 0; j < std::ssize(frame.features) * outputs; ++j) {
       matrix_(j, j) = std::max(matrix_(j, j) - l2[frame.features[j / outputs]], 0.0);
     }
@@ -24,9 +24,26 @@ class GramModel final : public QuadraticModel {
   void move(Index j, double amount) override { product_ += amount * matrix_.col(j); }
   double face_cost(Index size) const override { return 2 + size / 20.0; }
 
+  // The BFGS update.
+  void learn(const Vector& step, const Vector& gradient_change) override {
+    const Vector image = matrix_ * step;
+    const double modelled = step.dot(image);
+    const double actual = step.dot(gradient_change);
+    if (!(actual > 0.1 * modelled && actual < 10 * modelled)) return;
+    parallel_ranges(step.size(), 0.25 * matrix_.size(), [&](Range mine) {
+      for (Index j = mine.begin; j < mine.end; ++j) {
+        matrix_.col(j) +=
+            gradient_change[j] / actual * gradient_change - image[j] / modelled * image;
+      }
+    });
+    diagonal = matrix_.diagonal().cwiseMax(0.0);
+    factored_.clear();
+  }
+
   // Walks towards the face's minimum. A coordinate that reaches 0 on the way is pinned there by a
   // Lagrange multiplier, which costs one more solve and no new factor.
-  Vector solve_face(const Face& face) override {
+  FaceStep solve_face(const Face& face) override {
+    constexpr double kNearlySingular = 1e8;
     const Index size = face.slopes.size();
     if (face.coordinates != factored_ || face.l2 != factored_l2_) {
       Matrix block = matrix_(face.coordinates, face.coordinates);
@@ -47,16 +64,17 @@ class GramModel final : public QuadraticModel {
         if (reach < fraction) std::tie(fraction, blocker) = std::pair(std::max(reach, 0.0), j);
       }
       step += fraction * remaining;
-      if (blocker < 0) break;
+      if (blocker < 0) return {step};
       step[blocker] = -face.position[blocker];
       Vector response = factor_.solve(Vector::Unit(size, blocker));
+      if (response[blocker] > kNearlySingular * square(factor_.scale[blocker])) break;
       for (const auto& [j, earlier] : pins) response -= response[j] * earlier;
       if (!(response[blocker] > 0)) break;
       response /= response[blocker];
       remaining = (1 - fraction) * (remaining - remaining[blocker] * response);
       pins.emplace_back(blocker, std::move(response));
     }
-    return step;
+    return {step, true};
   }
 
  private:

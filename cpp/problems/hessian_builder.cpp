@@ -14,7 +14,12 @@ constexpr double kDoubleResolves = 1e-10;
 constexpr double kDoubleRidge = 1e-13;
 constexpr double kNull = 1e-22;
 
-constexpr double kSampledFloor = 0.4;
+constexpr double kSampledFloor = 0.45;
+
+double passes_per_gram(const Design& design, Index width) {
+  const double length = std::min<double>(design.row_length(), width);
+  return design.is_sparse() ? 4 + length / 4 : 2 + length / 46;
+}
 
 Frame frame_of(const Design& design, const ColumnMoments& moments, const Indices& features,
                Range eliminated) {
@@ -36,19 +41,21 @@ std::shared_ptr<CentredFactor> empty_factor(const Design& design, Frame frame, I
 // At least a dozen rows a column, and as many more as cost about half a pass over the data.
 double HessianBuilder::sample_size(Index core_width, Index levels) const {
   const Design& design = objective_.design();
-  const double length = std::min<double>(design.row_length(), core_width);
-  const double passes_per_gram = design.is_sparse() ? 4 + length / 4 : 2 + length / 46;
-  return std::max(12.0 * (core_width + levels), design.rows() / (2 * passes_per_gram));
+  return std::max(12.0 * (core_width + levels),
+                  design.rows() / (2 * passes_per_gram(design, core_width)));
 }
 
 CentredHessian HessianBuilder::build(const Vector& weights, const Indices& features,
                                      Range eliminated, bool may_sample) {
-  constexpr double kStaleLeverage = 0.8;
+  constexpr double kStaleLeverage = 0.6;
   constexpr double kSmallWork = 1e5;
   const Design& design = objective_.design();
   const double count = sample_size(std::ssize(features) + 1, eliminated.size());
   const double total = weights.sum();
-  if (!may_sample || 3 * count > design.rows() || design.work() < kSmallWork || !(total > 0)) {
+  // On short sparse rows, the whole Gram matrix costs little more than the leverages would.
+  const bool is_cheap =
+      design.work() < kSmallWork || (design.is_sparse() && design.row_length() < 13);
+  if (!may_sample || is_cheap || 3 * count > design.rows() || !(total > 0)) {
     return build_from(design, weights, features, eliminated);
   }
 
@@ -108,8 +115,13 @@ CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weight
   const auto factor = empty_factor(rows, frame_of(rows, moments, features, eliminated), 1);
   const Vector sizes = hessian_sizes(objective_, moments, features, factor->frame.shift);
 
+  factor->cost = 1 + passes_per_gram(rows, sizes.size()) * rows.rows() / objective_.samples() +
+                 std::pow(sizes.size(), 3) / (150 * objective_.design().work());
+
   Gram sums;
-  if (single_precision_ && !rows.is_sparse() && rows.rows() * square(sizes.size()) > kSmallGram) {
+  const bool is_single =
+      single_precision_ && !rows.is_sparse() && rows.rows() * square(sizes.size()) > kSmallGram;
+  if (is_single) {
     sums.core = single_precision_gram(rows, weights, factor->frame, sizes);
     least_ridge = kSingleRidge;
   } else {
@@ -130,7 +142,7 @@ CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weight
     sums.core.selfadjointView<Eigen::Lower>().rankUpdate(factor->coupling, -1);
   }
   factor->core = cholesky(sums.core, sizes, least_ridge);
-  return {std::move(sums.core), sizes, factor};
+  return {std::move(sums.core), sizes, factor, is_single ? kSingleRidge : kEpsilon};
 }
 
 CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weights,
@@ -138,8 +150,7 @@ CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weig
   CentredHessian hessian = assemble(rows, weights, features, eliminated, kDoubleRidge);
   CentredFactor& factor = *hessian.factor;
   const Factor::Direction weakest = factor.core.weakest();
-  if (factor.core.ridge >= kSingleRidge && weakest.eigenvalue < kSingleResolves &&
-      single_precision_) {
+  if (hessian.rounding == kSingleRidge && weakest.eigenvalue < kSingleResolves) {
     single_precision_ = false;
     return build_from(rows, weights, features, eliminated);
   }
@@ -153,7 +164,8 @@ CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weig
   if (curvature > kNull && eliminated.size() == 0 && !objective_.has_l1()) {
     factor.core = factor_by_qr(rows, weights, hessian);
   } else if (curvature > kNull) {
-    factor.floor = std::min(1.0, curvature / weakest.eigenvalue);
+    factor.floor =
+        std::min(1.0, curvature / (objective_.has_l1() ? 100 * kEpsilon : weakest.eigenvalue));
   } else {
     factor.core =
         cholesky(hessian.matrix, hessian.sizes, std::max(kDoubleResolves, factor.core.ridge));
@@ -198,7 +210,15 @@ CentredHessian coupled_hessian(LinearObjective& objective, const LinearCurvature
     matrix(j, j) += damping * pooled[place];
     sizes[j] = std::max(matrix(j, j), kDoubleResolves * pooled[place]);
   }
-  factor->core = cholesky(matrix, sizes, 10 * kDoubleRidge);
+  // Adding the same to every class of an unpenalised column changes nothing, so any curvature will
+  // do.
+  for (Index place = 0; place < pooled.size(); ++place) {
+    const Index j = place < std::ssize(features) ? features[place] : design.features();
+    if (objective.l2()[j] + objective.l1()[j] > 0) continue;
+    matrix.block(place * classes, place * classes, classes, classes).array() +=
+        sizes.segment(place * classes, classes).minCoeff() / classes;
+  }
+  factor->core = cholesky(matrix, sizes, 100 * kEpsilon);
   return {std::move(matrix), sizes, factor};
 }
 

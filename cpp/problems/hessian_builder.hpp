@@ -16,6 +16,7 @@ struct CentredHessian {
   Matrix matrix;  // The lower triangle, in the factor's frame.
   Vector sizes;   // See hessian_sizes.
   std::shared_ptr<CentredFactor> factor;
+  double rounding = kEpsilon;  // This share of `sizes` keeps rounding from making it indefinite.
 };
 
 class HessianBuilder {

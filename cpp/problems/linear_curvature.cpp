@@ -181,41 +181,35 @@ double LinearCurvature::drift(const Curvature& earlier) const {
 }
 
 // H >= (H_anchor - A' diag(lost) A) / 2, where only rows that lost over half their curvature count.
-double LinearCurvature::kept_of(const LinearCurvature& anchor, const Preconditioner& of_anchor,
-                                const Vector& x) const {
-  const Design& design = objective_.design();
+double LinearCurvature::kept_of(const LinearCurvature& anchor,
+                                const Preconditioner& of_anchor) const {
   const Index outputs = objective_.outputs();
   const double penalty_kept =
       (anchor.l2_.array() > 0).select(l2_.array() / anchor.l2_.array(), 1).minCoeff();
-  const bool is_ridge = !objective_.has_l1() && l2_.head(design.features()).minCoeff() > 0;
-  if (is_ridge && !of_anchor.is_factor()) return std::min(penalty_kept, 1.0);
+  if (of_anchor.limit_needs_only_penalty()) return std::min(penalty_kept, 1.0);
 
-  const Vector lost = (anchor.diagonal_.cwiseAbs() - 2 * diagonal_.cwiseAbs()).cwiseMax(0.0);
+  const auto lost = [&](Index k) {
+    // A row that sits on a kink of its loss crosses it by rounding alone.
+    const double move = std::abs(predictions_[k] - anchor.predictions_[k]);
+    const bool has_moved = outputs > 1 || move > 16 * kEpsilon * (1 + std::abs(predictions_[k]));
+    return has_moved ? std::max(std::abs(anchor.diagonal_[k]) - 2 * std::abs(diagonal_[k]), 0.0)
+                     : 0;
+  };
   Indices losers;
-  for (Index k = 0; k < lost.size(); ++k) {
-    if (lost[k] > 0 && (losers.empty() || losers.back() != k / outputs))
-      losers.push_back(k / outputs);
+  for (Index k = 0; k < diagonal_.size(); ++k) {
+    if (anchor.diagonal_[k] <= 2 * diagonal_[k] || lost(k) == 0) continue;
+    if (losers.empty() || losers.back() != k / outputs) losers.push_back(k / outputs);
   }
   const double half = std::min(0.5, penalty_kept);
   if (losers.empty()) return half;
+  // Only a factor can tell how much those rows matter.
+  if (!of_anchor.is_factor()) return 0;
 
-  const Design rows = design.select(losers);
-  Vector weights(rows.rows() * outputs);
-  as_table(weights, outputs) = as_table(lost, outputs)(losers, Eigen::all);
-  if (of_anchor.is_factor()) return half * (1 - largest_share(rows, weights, outputs, of_anchor));
-
-  // Without a factor, only single columns can be compared.
-  const ColumnMoments whole = column_moments(design, anchor.mean_row_weights(0));
-  const Vector centre = design.intercept() ? whole.mean : Vector::Zero(design.features());
-  const Vector held = whole.squares_about(centre);
-  const Vector gone =
-      column_moments(rows, as_table(weights, outputs).rowwise().mean()).squares_about(centre);
-  double share = 0;
-  for (Index j = 0; j < design.features(); ++j) {
-    const bool is_free = objective_.l1()[j] == 0 || !as_table(x, outputs).row(j).isZero(0);
-    if (is_free && held[j] > 0) share = std::max(share, gone[j] / (held[j] + l2_[j]));
-  }
-  return half * (1 - share);
+  Vector weights(std::ssize(losers) * outputs);
+  for (Index k = 0; k < weights.size(); ++k)
+    weights[k] = lost(losers[k / outputs] * outputs + k % outputs);
+  return half *
+         (1 - largest_share(objective_.design().select(losers), weights, outputs, of_anchor));
 }
 
 }  // namespace sgfast

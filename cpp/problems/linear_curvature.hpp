@@ -16,9 +16,8 @@ class LinearCurvature final : public Curvature {
   PreconditionerPtr approximate(Approximation kind, double damping) override;
   double drift(const Curvature& earlier) const override;
 
-  // See Line::curvature_kept. Parameters that l1 holds at 0 in `x` do not count.
-  double kept_of(const LinearCurvature& anchor, const Preconditioner& of_anchor,
-                 const Vector& x) const;
+  // See Line::curvature_kept.
+  double kept_of(const LinearCurvature& anchor, const Preconditioner& of_anchor) const;
 
   // The size of each row's weighted curvature in one output, or its mean over all of them.
   Vector row_weights(Index output, double damping) const;

@@ -52,7 +52,7 @@ double LinearLine::curvature_kept(double step, const Curvature& anchor,
   if (objective_.loss().is_quadratic()) return 1;
   const LinearCurvature there(
       objective_, rates_.size() == 0 ? from_.predictions : from_.predictions + step * rates_);
-  return there.kept_of(static_cast<const LinearCurvature&>(anchor), of_anchor, from_.x);
+  return there.kept_of(static_cast<const LinearCurvature&>(anchor), of_anchor);
 }
 
 }  // namespace sgfast

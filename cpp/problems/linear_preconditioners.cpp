@@ -71,7 +71,8 @@ void from_frame(const Vector& step, const Frame& frame, bool intercept, Index ou
 }
 
 CentredDiagonal::CentredDiagonal(LinearObjective& objective, const Vector& row_weights)
-    : outputs_(objective.outputs()) {
+    : outputs_(objective.outputs()),
+      is_ridge_(objective.l2().head(objective.design().features()).minCoeff() > 0) {
   // Where no penalty limits it, the Hessian is taken to be no further than this below its diagonal.
   constexpr double kAssumedFloor = 1e-6;
   const Design& design = objective.design();
@@ -150,7 +151,10 @@ ClassFactors::ClassFactors(const LinearObjective& objective,
                            std::vector<std::shared_ptr<const CentredFactor>> factors)
     : factors_(std::move(factors)),
       inverse_l2_(inverse_or_zero(objective.l2())),
-      is_ridge_(objective.l2().head(objective.design().features()).minCoeff() > 0) {}
+      is_ridge_(objective.l2().head(objective.design().features()).minCoeff() > 0) {
+  // A pass with several outputs costs less than as many passes with one.
+  cost = factors_[0]->cost * factors_.size() / (1 + factors_.size() / 8.0);
+}
 
 void ClassFactors::apply(const Vector& gradient, Vector& result) const {
   const Index classes = std::ssize(factors_);

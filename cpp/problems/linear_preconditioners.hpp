@@ -27,11 +27,13 @@ class CentredDiagonal final : public Preconditioner {
   void apply(const Vector& gradient, Vector& result) const override;
   // The penalty alone limits the decrement. Without an intercept, this is twice the duality gap.
   double decrement_limit(const Vector& gradient) const override;
+  bool limit_needs_only_penalty() const override { return is_ridge_; }
 
  private:
   void scale(const Vector& gradient, const Vector& factors, Vector& result) const;
 
   Index outputs_;
+  bool is_ridge_;
   Vector mean_;  // Empty without an intercept.
   Vector inverse_;
   Vector inverse_floor_;

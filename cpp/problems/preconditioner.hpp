@@ -20,6 +20,10 @@ class Preconditioner {
 
   // An upper limit of g' inverse(H) g, for the H that M was built from.
   virtual double decrement_limit(const Vector& /*gradient*/) const { return kInfinity; }
+  // Whether that limit follows from the l2 penalty, and so holds whatever the loss's curvature.
+  virtual bool limit_needs_only_penalty() const { return false; }
+
+  double cost = 2;  // Of building it, in passes over the data.
 };
 
 using PreconditionerPtr = std::shared_ptr<const Preconditioner>;

@@ -24,9 +24,17 @@ class QuadraticModel {
     Vector l2;
     Vector position;  // 0 for a coordinate that may take either sign.
   };
-  virtual Vector solve_face(const Face& face) = 0;
+  struct FaceStep {
+    Vector step;
+    bool is_cut_short =
+        false;  // By a coordinate that reached 0: the smaller face needs a new solve.
+  };
+  virtual FaceStep solve_face(const Face& face) = 0;
   // What solve_face costs, in sweeps over the face.
   virtual double face_cost(Index size) const = 0;
+
+  // Corrects B with what a step did to the true gradient of the loss, if B is only approximate.
+  virtual void learn(const Vector& /*step*/, const Vector& /*gradient_change*/) {}
 
   Frame frame;
   Vector diagonal;   // Of B; 0 for a coordinate that changes no prediction.

@@ -56,22 +56,22 @@ class RowMetric final : public Preconditioner {
   }
 
   // Adds the features' entries of inverse(M) a, times `amounts`, to `table`. Spoils `amounts`.
-  template <class Row>
-  void add(Row row, double* amounts, Index outputs, double* table) const {
+  template <class Row, class Ahead = NoPrefetcher>
+  [[gnu::always_inline]] void add(Row row, double* amounts, Index outputs, double* table,
+                                  Ahead&& ahead = {}) const {
     const double* const scale = scale_.data();
     const double* const shift = shift_.data();
+    const auto scaled = [=](Index k) { return scale[row.column(k)] * row.value(k); };
+    const auto centred = [=](Index k) {
+      return scale[row.column(k)] * (row.value(k) - shift[row.column(k)]);
+    };
     if (is_shifted_) {
-      const auto entry = [=](Index k) {
-        return scale[row.column(k)] * (row.value(k) - shift[row.column(k)]);
-      };
-      add_outer(row, entry, amounts, outputs, table);
+      add_entries(row, centred, amounts, outputs, table, ahead);
     } else if (is_uniform_) {
       for (Index k = 0; k < outputs; ++k) amounts[k] *= scale[0];
-      add_outer(row, amounts, outputs, table);
+      add_outer(row, amounts, outputs, table, ahead);
     } else {
-      add_outer(
-          row, [=](Index k) { return scale[row.column(k)] * row.value(k); }, amounts, outputs,
-          table);
+      add_entries(row, scaled, amounts, outputs, table, ahead);
     }
   }
 

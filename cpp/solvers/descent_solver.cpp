@@ -17,12 +17,12 @@ void DescentSolver::restart() {
 }
 
 void DescentSolver::advance(Tolerance tolerance) {
-  // A vanishing curvature makes Newton steps far too short, and only a close search makes up for
-  // it.
+  // A vanishing curvature makes Newton steps far too short, which takes a close search to mend.
   constexpr double kMaskedAccuracy = 1e-3;
   const bool is_fresh = refresh();
   const double first_step = choose_direction(tolerance.at(value()), direction_);
   const Trial start{0, value(), point_.gradient.dot(direction_)};
+  contraction_ = -0.5 * start.slope / estimate;
   estimate = -0.5 * start.slope;
 
   const auto line = objective_.line(point_, direction_);
@@ -47,10 +47,14 @@ void DescentSolver::advance(Tolerance tolerance) {
 bool DescentSolver::refresh() {
   if (kind_ == Approximation::kNone) return false;
   auto curvature = objective_.curvature(point_, 1);
-  const bool has_drifted = !anchor_ || damping_ != anchor_damping_ ||
-                           !(curvature->drift(*anchor_) <= policy_.allowed_drift);
-  if (!has_drifted && !is_stale_) return false;
-  if (has_drifted) forget();
+  const double drift = anchor_ ? curvature->drift(*anchor_) : kInfinity;
+  // Slow progress betrays a drift in rare directions, which an average over the rows hides.
+  const bool is_slow = contraction_ > 0.25 && drift > 1e-3;
+  total_drift_ += is_slow ? std::max(drift, 0.1) : drift;
+  const bool is_due = !(total_drift_ <= policy_.thrift * preconditioner_->cost);
+  if (!is_due && !is_stale_ && damping_ == anchor_damping_) return false;
+  if (!(drift < 0.05) || damping_ != anchor_damping_) forget();
+  total_drift_ = 0;
   preconditioner_ = curvature->approximate(kind_, damping_);
   anchor_ = std::move(curvature);
   anchor_damping_ = damping_;
@@ -78,7 +82,9 @@ void DescentSolver::confirm_gap(Line& line, double step, const Point& reached, d
   // The step just taken tests the limit against the true objective.
   const double decrease = point_.value - reached.value - 100 * kEpsilon * std::abs(point_.value);
   const double allowed = 0.5 * preconditioner_->decrement_limit(point_.gradient);
-  gap = limit / kept * (decrease > allowed ? 10 * decrease / allowed - 9 : 1);
+  // In an exponential tail the gap is twice what a parabola says.
+  const double margin = preconditioner_->limit_needs_only_penalty() ? 1 : 1.3;
+  gap = margin * limit / kept * (decrease > allowed ? 10 * decrease / allowed - 9 : 1);
 }
 
 }  // namespace sgfast

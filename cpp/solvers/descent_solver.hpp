@@ -21,7 +21,9 @@ class DescentSolver : public BatchSolver {
 
  protected:
   struct Policy {
-    double allowed_drift;  // Of the curvature, before the preconditioner is rebuilt.
+    // How much drift of the curvature, summed over iterations, is worth one pass spent on a
+    // rebuild.
+    double thrift;
     double line_accuracy;
   };
 
@@ -46,6 +48,8 @@ class DescentSolver : public BatchSolver {
   std::shared_ptr<Curvature> anchor_;  // What the preconditioner was built from.
   double anchor_damping_ = 0;
   bool is_stale_ = true;
+  double total_drift_ = 0;
+  double contraction_ = 0;  // Of `estimate`, in the latest iteration.
   Vector direction_;
   Point next_;
 };

@@ -15,9 +15,9 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
   model_.reset();
 }
 
-void LassoSubproblem::solve(double target) {
+void LassoSubproblem::solve(double target, double roughness) {
   constexpr int kMostSweeps = 400;
-  const double kRoughShare = 0.005;
+  constexpr Index kFaceBudget = 4000;
   int since_solve = 0;
   for (int count = 0; count < kMostSweeps; ++count) {
     // Every few sweeps, and before stopping, the coordinates at 0 get their say.
@@ -25,13 +25,15 @@ void LassoSubproblem::solve(double target) {
     const double gain = sweep(!is_full);
     const bool may_be_last = decrease <= target;
     const bool is_enough =
-        may_be_last ? gain <= 0.25 * model_.sweep_share * target : gain <= kRoughShare * decrease;
+        may_be_last ? gain <= 0.1 * model_.sweep_share * target : gain <= roughness * decrease;
     if (is_full) remaining = gain / model_.sweep_share;
-    if (is_enough && (is_full || !may_be_last)) return;
-    if (is_enough) count |= 3;
     const Index face_size = (position_.array() != 0).count();
-    if (++since_solve >= model_.face_cost(face_size) && !is_enough) {
-      solve_face();
+    // A small gain may only mean slow progress, so a cheap solve is always worth trying.
+    const bool owes_solve = count == since_solve && model_.face_cost(face_size) < 6;
+    if (is_enough && !owes_solve && (is_full || !may_be_last)) return;
+    if (is_enough && !owes_solve) count |= 3;
+    if (++since_solve >= model_.face_cost(face_size) || (is_enough && owes_solve)) {
+      for (Index solves = 1; solve_face() && solves <= kFaceBudget / (face_size + 50);) ++solves;
       since_solve = 0;
     }
   }
@@ -59,13 +61,13 @@ double LassoSubproblem::sweep(bool face_only) {
   return gain;
 }
 
-void LassoSubproblem::solve_face() {
+bool LassoSubproblem::solve_face() {
   QuadraticModel::Face face;
   for (Index j = 0; j < position_.size(); ++j) {
     if (is_free(j) && model_.diagonal[j] + l2_[j] > 0) face.coordinates.push_back(j);
   }
   const Indices& free = face.coordinates;
-  if (free.empty()) return;
+  if (free.empty()) return false;
   const Vector pull = l1_(free).cwiseProduct(position_(free).cwiseSign());
   const auto slopes = [&] {
     Vector result = pull;
@@ -79,18 +81,20 @@ void LassoSubproblem::solve_face() {
   face.l2 = l2_(free);
   face.position = (pull.array() != 0).select(position_(free), 0);
 
-  const Vector step = model_.solve_face(face);
-  if (!step.allFinite()) return;
+  const auto [step, is_cut_short] = model_.solve_face(face);
+  if (!step.allFinite()) return false;
   const Vector before = position_;
   move(step);
   position_(free) += step;
   const double gain = -0.5 * step.dot(face.slopes + slopes());
-  if (gain > 0) {
+  if (gain >= 0) {
     decrease += gain;
-  } else {  // The face is too close to singular for its solve.
-    move(-step);
-    position_ = before;
+    return is_cut_short;
   }
+  // The face is too close to singular for its solve.
+  move(-step);
+  position_ = before;
+  return false;
 }
 
 }  // namespace sgfast

@@ -12,8 +12,9 @@ class LassoSubproblem {
  public:
   LassoSubproblem(QuadraticModel& model, Vector gradient, Vector start, Vector l2, Vector l1);
 
-  // Stops when little is left beside what was gained, and takes care over gains below `target`.
-  void solve(double target);
+  // Stops once a sweep gains only `roughness` times the total. A total below `target` may end the
+  // whole run, so then it goes on until what remains is surely small.
+  void solve(double target, double roughness);
 
   Vector step() const { return position_ - start_; }
 
@@ -26,7 +27,8 @@ class LassoSubproblem {
   }
   bool is_free(Index j) const { return position_[j] != 0 || l1_[j] == 0; }
   double sweep(bool face_only);
-  void solve_face();
+  // Returns whether the face shrank before its minimum was reached.
+  bool solve_face();
 
   QuadraticModel& model_;
   Vector gradient_;

@@ -7,13 +7,13 @@ namespace sgfast {
 LBFGS::LBFGS(Objective& objective, const Vector& x0, Preconditioning preconditioning, Index memory,
              double line_accuracy)
     : DescentSolver(objective, x0, std::move(preconditioning),
-                    {.allowed_drift = 0.3, .line_accuracy = line_accuracy}),
+                    {.thrift = 0.12, .line_accuracy = knob("ACC", line_accuracy)}),
       memory_(memory) {}
 
 double LBFGS::choose_direction(double /*target*/, Vector& direction) {
-  // A factor has the right size already. Anything else takes its size from the newest pair.
+  // The newest pair corrects the preconditioner's size.
   double size = 1;
-  if (!preconditioner_->is_factor() && !pairs_.empty()) {
+  if (!pairs_.empty()) {
     preconditioner_->apply(pairs_.front().gradient_change, direction);
     size = pairs_.front().curvature / pairs_.front().gradient_change.dot(direction);
   }

@@ -9,7 +9,7 @@ class Newton final : public DescentSolver {
  public:
   Newton(Objective& objective, const Vector& x0)
       : DescentSolver(objective, x0, {Approximation::kExactFactor},
-                      {.allowed_drift = 0, .line_accuracy = 0.25}) {}
+                      {.thrift = 0, .line_accuracy = 0.25}) {}
 
  private:
   double choose_direction(double /*target*/, Vector& direction) override {

@@ -12,7 +12,7 @@ class NewtonCG final : public DescentSolver {
   NewtonCG(Objective& objective, const Vector& x0, Preconditioning preconditioning, double fraction,
            Index max_products)
       : DescentSolver(objective, x0, std::move(preconditioning),
-                      {.allowed_drift = 0.2, .line_accuracy = 0.25}),
+                      {.thrift = 0.05, .line_accuracy = 0.25}),
         fraction_(fraction),
         max_products_(max_products) {}
 

@@ -8,60 +8,59 @@
 namespace sgfast {
 
 ProxNewton::ProxNewton(LinearObjective& objective, const Vector& x0)
-    : BatchSolver(objective, x0), linear_(objective) {}
-
-void ProxNewton::restart() {
-  BatchSolver::restart();
-  direction_.resize(0);
-  is_pruning_ = false;
-}
+    : BatchSolver(objective, x0),
+      linear_(objective),
+      shift_(Vector::Zero(objective.design().features())) {}
 
 void ProxNewton::advance(Tolerance tolerance) {
-  constexpr double kLeastKept = 0.2;
-  if (direction_.size() == 0) plan_step(tolerance.at(value()));
-  const Vector direction = std::move(direction_);
-  const auto line = linear_.line(point_, direction);
-  const double step = backtrack(*line, direction);
+  const double start = value();
+  const double previous = estimate;
+  const double limit =
+      plan_step(masked ? std::min(estimate, tolerance.at(start)) : tolerance.at(start));
+  const auto line = linear_.line(point_, direction_);
+  const double step = backtrack(*line);
   if (step > 0) {
     line->move(step, next_);
-    std::swap(point_, next_);
+    if (model_->floor < 1 && damping_ == 0) correct_model(step);
   }
-  is_stale_ = is_stale_ || step < 0.2;
+  const Point& reached = step > 0 ? next_ : point_;
+  const double reached_value = reached.value + linear_.l1_norm(reached.x);
+  const double target = tolerance.at(reached_value);
+  is_covered_ = covers(reached);
+  unconfirmed_gap = 2 * limit - std::clamp(start - reached_value, 0.0, limit);
+  is_slow_ = estimate > 0.3 * previous;
+  is_stale_ = step < 0.2 || (is_slow_ && !linear_.loss().is_quadratic());
+  gap = kInfinity;
+  if (is_covered_ && damping_ == 0 &&
+      (unconfirmed_gap <= target || idle_iterations_ >= kPatience / 2)) {
+    // With few rows for each free parameter, any one row whose curvature fades may hide a gain.
+    const bool is_kept = line->curvature_kept(2, *anchor_, Preconditioner()) > 0;
+    masked = !is_kept && (is_fresh_ || masked);
+    is_stale_ = !is_kept;
+    if (is_kept) gap = unconfirmed_gap;
+  }
+
+  if (step > 0) std::swap(point_, next_);
   if (step < 0.2 && updates > 4) may_sample_ = false;
-  const double target = tolerance.at(value());
   note_progress(step);
   adapt_damping(step, target);
-
-  const double limit = plan_step(target);
-  gap = kInfinity;
-  unconfirmed_gap = 2 * limit;
-  if (2 * limit <= target || idle_iterations_ >= kPatience / 2) {
-    // The planned step shows whether the model's curvature lasts for as far as it reaches.
-    double kept = 1;
-    if (!linear_.loss().is_quadratic()) {
-      const Vector moves = linear_.design().multiply(direction_, linear_.outputs());
-      const LinearCurvature there(linear_, point_.predictions + 2 * moves);
-      kept = there.kept_of(*anchor_, Preconditioner(), point_.x + direction_);
-      ++linear_.passes;
-    }
-    masked = kept < kLeastKept && is_fresh_;
-    is_stale_ = kept < kLeastKept;
-    // Zeros are part of the answer, so a step that would make more of them is still taken.
-    const bool prunes =
-        (point_.x.array() != 0 && (point_.x + direction_).array() == 0).any() && !is_pruning_;
-    is_pruning_ = is_pruning_ || prunes;
-    if (!is_stale_ && !prunes) gap = limit / kept;
-  }
 }
 
-double ProxNewton::backtrack(Line& line, const Vector& direction) const {
+void ProxNewton::correct_model(double step) {
+  Vector change = next_.gradient - point_.gradient;
+  linear_.add_l2_product(-step * direction_, change);
+  model_->learn(step * frame_step_,
+                to_frame(change, model_->frame, linear_.design().intercept(), linear_.outputs()));
+}
+
+double ProxNewton::backtrack(Line& line) const {
   constexpr double kSufficientDecrease = 1e-2;
   constexpr double kValueNoise = 1e-13;
   constexpr double kShortest = 1e-30;
-  if (direction.isZero(0)) return 0;
+  if (direction_.isZero(0)) return 0;
   const double start = value();
   for (double step = 1; step > kShortest; step *= step > 0.1 ? 0.5 : 0.1) {
-    const double reached = line.at(step).value + linear_.l1_norm(point_.x + step * direction);
+    const double reached = line.at(step).value + linear_.l1_norm(point_.x + step * direction_);
     if (reached <= start - kSufficientDecrease * step * estimate + kValueNoise * start) return step;
   }
   return 0;
@@ -69,7 +68,7 @@ double ProxNewton::backtrack(Line& line, const Vector& direction) const {
 
 double ProxNewton::plan_step(double target) {
   constexpr double kAllowedDrift = 0.1;
-  const bool is_complete = choose_features();
+  if (features_.empty() || !(updates == 0 ? covers(point_) : is_covered_)) choose_features();
   auto curvature = std::make_unique<LinearCurvature>(linear_, point_.predictions);
   const bool uses_gram = prefers_gram(std::ssize(features_));
   is_fresh_ = is_stale_ || model_->frame.features != features_ || damping_ != anchor_damping_ ||
@@ -97,46 +96,55 @@ double ProxNewton::plan_step(double target) {
   }
   LassoSubproblem subproblem(*model_, to_frame(point_.gradient, model_->frame, intercept, outputs),
                              start, l2, l1);
-  subproblem.solve(0.4 * model_->floor * target);
+  subproblem.solve(model_->floor * target, is_slow_ ? 1e-6 : 5e-3);
   direction_.setZero(point_.x.size());
-  from_frame(subproblem.step(), model_->frame, intercept, outputs, direction_);
+  frame_step_ = subproblem.step();
+  from_frame(frame_step_, model_->frame, intercept, outputs, direction_);
   estimate = subproblem.decrease;
-  if (!is_complete || damping_ > 0) return kInfinity;
   return (subproblem.decrease + subproblem.remaining) / model_->floor;
 }
 
-// The support, and then the features whose gradients most exceed their penalty, or come closest.
-bool ProxNewton::choose_features() {
+// How hard the gradient pulls at a feature, as a multiple of its penalty; infinite if it is free.
+double ProxNewton::pull(const Point& point, Index j) const {
+  const Index outputs = linear_.outputs();
+  const double l1 = linear_.l1()[j];
+  if (l1 == 0) return kInfinity;
+  double largest = 0;
+  for (Index k = 0; k < outputs; ++k) {
+    if (point.x[j * outputs + k] != 0) return kInfinity;
+    // A large mean makes a gradient swing with the intercept's, which the next step will cancel.
+    const double swing = shift_[j] * point.gradient[point.x.size() - outputs + k];
+    largest = std::max(largest, std::abs(point.gradient[j * outputs + k] - swing));
+  }
+  return largest / l1;
+}
+
+bool ProxNewton::covers(const Point& point) const {
+  auto member = features_.begin();
+  for (Index j = 0; j < linear_.design().features(); ++j) {
+    if (member != features_.end() && *member == j) {
+      ++member;
+    } else if (pull(point, j) > 1) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The free features, and then those whose gradients most exceed their penalty, or come closest.
+void ProxNewton::choose_features() {
   constexpr double kNearlyActive = 0.9;
   const Design& design = linear_.design();
-  const auto x = as_table(point_.x, linear_.outputs());
-  const auto gradient = as_table(point_.gradient, linear_.outputs());
-  // A large mean makes a feature's gradient swing with the intercept's, which the step will cancel.
-  if (shift_.size() == 0 && design.intercept() && updates > 0) shift_ = full_feature_shift(linear_);
-
+  if (updates > 0) shift_ = full_feature_shift(linear_);
   Indices chosen;
   std::vector<std::pair<double, Index>> candidates;
-  Index violators = 0;
-  bool is_covered = !features_.empty() || updates > 0;
-  auto member = features_.begin();
   for (Index j = 0; j < design.features(); ++j) {
-    const bool was_chosen = member != features_.end() && *member == j;
-    if (was_chosen) ++member;
-    const double l1 = linear_.l1()[j];
-    const double pull = shift_.size() == 0
-                            ? gradient.row(j).lpNorm<Eigen::Infinity>()
-                            : (gradient.row(j) - shift_[j] * gradient.row(design.features()))
-                                  .lpNorm<Eigen::Infinity>();
-    const bool is_held = l1 > 0 && x.row(j).isZero(0);
-    if (!is_held) {
+    if (const double strength = pull(point_, j); strength == kInfinity) {
       chosen.push_back(j);
-    } else if (pull > kNearlyActive * l1) {
-      candidates.emplace_back(-pull / l1, j);
-      violators += static_cast<Index>(pull > l1);
+    } else if (strength > kNearlyActive) {
+      candidates.emplace_back(-strength, j);
     }
-    if (!was_chosen && (!is_held || pull > l1)) is_covered = false;
   }
-  if (is_covered) return true;
 
   // Room to double, or for as many features as make a Gram matrix that costs about a pass.
   const double cheap = design.is_sparse()
@@ -149,18 +157,17 @@ bool ProxNewton::choose_features() {
   for (Index k = 0; k < added; ++k) chosen.push_back(candidates[k].second);
   if (2 * std::ssize(chosen) > design.features() && prefers_gram(design.features())) {
     features_ = features_outside({}, design);
-    return true;
+    return;
   }
   if (chosen.empty()) chosen.push_back(0);
   std::ranges::sort(chosen);
   features_ = std::move(chosen);
-  return violators <= added;
 }
 
 // Compares forming and factoring the matrix with some dozens of sweeps over the columns.
 bool ProxNewton::prefers_gram(Index features) const {
   constexpr double kLargest = 4000;
-  constexpr double kSweeps = 40;
+  constexpr double kSweeps = 10;
   constexpr double kTrifle = 1e6;
   const Design& design = linear_.design();
   const double outputs = linear_.outputs();
@@ -171,7 +178,7 @@ bool ProxNewton::prefers_gram(Index features) const {
   const double factoring = std::pow(features * outputs, 3) / 40;
   const double patience = kSweeps * (1 + square(updates / 10.0));
   return features * outputs <= kLargest &&
-         forming + factoring < kTrifle + patience * outputs * design.rows() * length * 0.25;
+         forming + factoring < kTrifle + patience * outputs * design.rows() * length;
 }
 
 }  // namespace sgfast

@@ -1,8 +1,8 @@
 // Proximal Newton: p minimises a quadratic model of the smooth part plus the l1 penalty, over a
 // working set of features, and x <- x + t p with t from backtracking.
 //
-// Invariant: the next step is always solved already, and what it promises gives the gap, provided
-// that no feature outside the working set wants to move.
+// Invariant: `gap` is finite only if the step just taken bore its model out: no row's curvature
+// faded along it, and at its end no feature outside the working set wants to move.
 #pragma once
 
 #include "problems/quadratic_model.hpp"
@@ -15,16 +15,18 @@ class ProxNewton final : public BatchSolver {
   ProxNewton(LinearObjective& objective, const Vector& x0);
 
   void advance(Tolerance tolerance) override;
-  void restart() override;
   double value() const override { return point_.value + linear_.l1_norm(point_.x); }
 
  private:
-  // Returns whether the working set holds every feature that wants to move.
-  bool choose_features();
+  double pull(const Point& point, Index j) const;
+  // Whether the working set holds every feature that wants to move.
+  bool covers(const Point& point) const;
+  void choose_features();
+  void correct_model(double step);
   bool prefers_gram(Index features) const;
-  // Solves for `direction_`, and returns the gap if the model is exact.
+  // Solves for `direction_`, and returns the most that the model lets the objective fall.
   double plan_step(double target);
-  double backtrack(Line& line, const Vector& direction) const;
+  double backtrack(Line& line) const;
 
   LinearObjective& linear_;
   Indices features_;
@@ -35,8 +37,10 @@ class ProxNewton final : public BatchSolver {
   bool is_stale_ = true;
   bool is_fresh_ = false;
   bool may_sample_ = true;
-  bool is_pruning_ = false;
+  bool is_covered_ = false;
+  bool is_slow_ = false;
   Vector shift_;
+  Vector frame_step_;  // The planned step, in the model's coordinates and in the user's.
   Vector direction_;
   Point next_;
 };

@@ -49,27 +49,28 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
   double* const amounts = scratch + outputs;
 
   Index position = 0;
+  Prefetcher ahead;
   for (std::size_t update = 0; update < steps.size(); ++update) {
     const double step = steps[update];
     const Index batch = kSimplest ? 1 : batch_sizes[update];
     const double crowding = kSimplest ? 1 : std::lerp(1.0 / batch, 1.0, coherence_);
 
     for (Index b = 0; b < batch; ++b) {
-      prefetch_ahead(rows, order, position + b, lookahead);
-      if (position + b + lookahead < std::ssize(order))
-        __builtin_prefetch(&facts_[order[position + b + lookahead]]);
+      ahead.finish();
+      ahead = upcoming(rows, order, position + b, lookahead);
+      __builtin_prefetch(&facts_[order[std::min(position + b + lookahead, std::ssize(order) - 1)]]);
       const Index i = order[position + b];
       const RowFacts& facts = facts_[i];
       double* const slopes = amounts + b * outputs;
-      dot(rows[i], v, outputs, prediction);
+      dot(rows[i], v, outputs, prediction, ahead);
       for (Index k = 0; k < outputs; ++k) {
         prediction[k] = scale_ * prediction[k] + (has_intercept ? v[entries + k] : 0);
         if (offsets != nullptr) prediction[k] += offsets[i * outputs + k];
       }
       const double curvature = loss.sample(facts.target, prediction, slopes);
-      double factor = -step * facts.weight / batch;
       const double overshoot = step * facts.weight * crowding * facts.image.norm * curvature;
-      if (options_.guarded && overshoot > 1) factor /= overshoot;
+      const double factor =
+          -step * facts.weight / batch / (options_.guarded ? std::max(overshoot, 1.0) : 1);
       for (Index k = 0; k < outputs; ++k) {
         slopes[k] *= factor;
         if (!(std::abs(prediction[k]) + std::abs(slopes[k]) < kBlownUp)) diverged = true;
@@ -98,7 +99,7 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
         slopes[k] *= unscale;
         scratch[k] = -scale_sum_ * slopes[k];
       }
-      metric_.add(rows[i], slopes, outputs, v);
+      metric_.add(rows[i], slopes, outputs, v, ahead);
       if (sums_lazily) metric_.add(rows[i], scratch, outputs, state_.weighted_sum.data());
     }
     position += batch;

@@ -1,6 +1,5 @@
 #include "solvers/sdca.hpp"
 
-#include <cstdlib>
 #include <numeric>
 
 #include "base/parallel.hpp"
@@ -37,7 +36,7 @@ SDCA::SDCA(LinearObjective& objective, const Vector& x0, std::uint64_t seed)
     mean_norm += facts.weight * facts.image.norm / objective.samples();
   intercept_reach_ = mean_norm + 100;
   // Stiff enough for the multiplier to settle quickly, and soft beside the rows' own norms.
-  const double intercept_scale = 0.1 * mean_norm + std::max(0.1 * objective.samples(), 4.0);
+  const double intercept_scale = 10 + 0.1 * mean_norm;
   for (RowFacts& facts : facts_) {
     facts.image.norm += intercept_scale;
     facts.image.intercept += intercept_scale;
@@ -67,17 +66,20 @@ void SDCA::run(const View& rows, IndexSpan order) {
   double* const x = x_.data();
   Vector prediction(outputs);
   Vector change(outputs);
+  Prefetcher ahead;
   for (Index position = 0; position < std::ssize(order); ++position) {
     if (position % 4096 == 0) checkpoint();
-    prefetch_ahead(rows, order, position, lookahead);
+    ahead.finish();
+    ahead = upcoming(rows, order, position, lookahead);
     if (position + lookahead < std::ssize(order)) {
       __builtin_prefetch(&facts_[order[position + lookahead]]);
-      prefetch(&duals_[order[position + lookahead] * outputs], outputs - 1);
+      Prefetcher(DenseRow<double>{&duals_[order[position + lookahead] * outputs], outputs})
+          .finish();
     }
     const Index i = order[position];
     const RowFacts& facts = facts_[i];
     double* const dual = &duals_[i * outputs];
-    dot(rows[i], x, outputs, prediction.data());
+    dot(rows[i], x, outputs, prediction.data(), ahead);
     for (Index k = 0; k < outputs && has_intercept; ++k) prediction[k] += x[entries + k];
     objective_.add_offsets({i, i + 1}, prediction.data());
     const double weight = share * facts.weight;
@@ -90,7 +92,7 @@ void SDCA::run(const View& rows, IndexSpan order) {
       if (has_intercept) x[entries + k] += change[k] * facts.image.intercept;
       imbalance_[k] += change[k];
     }
-    metric_.add(rows[i], change.data(), outputs, x);
+    metric_.add(rows[i], change.data(), outputs, x, ahead);
   }
 }
 
@@ -117,17 +119,24 @@ void SDCA::survey() {
   plan_sweeps(row_gaps);
 }
 
+// Rows that hold next to none of the gap are left out, and those that hold much of it come more
+// often.
 void SDCA::plan_sweeps(const Vector& row_gaps) {
-  const double threshold = 0.1 * row_gaps.mean();
+  constexpr double kNegligible = 0.01;
+  constexpr double kMostVisits = 30;
+  constexpr int kMostSweeps = 8;
+  const double mean = row_gaps.mean();
   Indices active;
   for (Index i = 0; i < row_gaps.size(); ++i) {
-    if (row_gaps[i] > threshold || threshold <= 0) active.push_back(i);
+    const double share = mean > 0 && mean < kInfinity ? row_gaps[i] / mean : 1;
+    if (share > kNegligible)
+      active.insert(active.end(), static_cast<std::size_t>(std::min(1 + share / 10, kMostVisits)),
+                    i);
   }
   // Sweep often enough that the surveys are the smaller cost.
-  const double least = 0.5 * row_gaps.size();
   order_.clear();
   position_ = 0;
-  for (int sweep = 0; sweep < 8 && order_.size() < least; ++sweep) {
+  for (int sweep = 0; sweep < kMostSweeps && std::ssize(order_) < 0.9 * row_gaps.size(); ++sweep) {
     random_.shuffle(active);
     order_.insert(order_.end(), active.begin(), active.end());
   }

@@ -92,10 +92,11 @@ void VarianceReduced::run(const View& rows, IndexSpan order, double step) {
   Vector prediction(outputs);
   Vector slope(outputs);
   for (Index position = 0; position < std::ssize(order); ++position) {
-    prefetch_ahead(rows, order, position, lookahead);
+    Prefetcher ahead = upcoming(rows, order, position, lookahead);
     const Index i = order[position];
     const auto row = rows[i];
-    dot(row, x, outputs, prediction.data());
+    dot(row, x, outputs, prediction.data(), ahead);
+    ahead.finish();
     for (Index k = 0; k < outputs && has_intercept; ++k) prediction[k] += x[features * outputs + k];
     objective_.add_offsets({i, i + 1}, prediction.data());
     objective_.loss().sample(objective_.data().target[i], prediction.data(), slope.data());

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -20,23 +19,33 @@ from .runs.batch import BatchRun
 from .runs.monitored import MonitoredRun
 
 
-def candidates(problem: LinearModel, objective: Any, settings: Settings) -> Iterator[tuple[Method, float]]:
-    """The methods to try in turn, each with the passes it may take before the next takes over."""
+Plan = Iterator[tuple[Method, float]]
+
+
+def candidates(problem: LinearModel, settings: Settings) -> Plan:
+    """The methods to try in turn, each with the passes it may take before the next takes over.
+
+    A method that knows its gap as it goes gets as many again for each digit that it gains.
+    """
     may_use_dual = settings.x0 is None and all(map(problem._has, SDCA.needs))
     if problem.loss == hinge:
         if may_use_dual and _row_stiffness(problem) < 100:
-            yield SDCA(), 400
+            yield SDCA(), 100
         yield AugmentedLagrangian(), math.inf
     elif problem._has_l1:
         yield ProxNewton(), math.inf
     else:
+        objective = problem._objective(settings)
         factor, newton = factor_in_passes(problem, objective), exact_newton_in_passes(problem, objective)
         wants_every_digit = is_least_squares(problem) and settings.tol is None
-        if newton < 3 or (wants_every_digit and factor < math.inf):
+        if newton < 2 or (wants_every_digit and factor < math.inf):
             yield Newton(), math.inf
         if best_preconditioner(problem, objective) == "diagonal":
-            if may_use_dual and _row_stiffness(problem) < 100:
-                yield SDCA(), 80
+            stiffness = _row_stiffness(problem) if problem._is_ridge else math.inf
+            if stiffness < 0.5:
+                yield LBFGS(preconditioner="diagonal"), 15
+            elif may_use_dual and stiffness < 100:
+                yield SDCA(), 5
             yield NewtonCG(preconditioner="diagonal"), 100 + 10 * factor
         yield LBFGS(preconditioner="sampled"), 100 + 10 * factor + 4 * newton
         yield Newton(), math.inf
@@ -55,16 +64,15 @@ class _AutomaticRun(Run):
 
     problem: LinearModel
 
-    def __init__(self, problem: LinearModel, settings: Settings) -> None:
-        self._objective = problem._objective(settings)
-        self._candidates = candidates(problem, self._objective, settings)
+    def __init__(self, problem: LinearModel, settings: Settings, plan: Plan) -> None:
+        self._candidates = plan
         method, self._patience = next(self._candidates)
         super().__init__(problem, method, settings)
         self._done = 0, 0.0  # The updates and passes of earlier candidates.
         self._begin(method, settings)
 
     def _begin(self, method: Method, settings: Settings) -> None:
-        self.current = method._run(self.problem, settings)
+        self.current = self.problem._run_of(method, settings)
         self.method, self.epoch_updates = self.current.method, self.current.epoch_updates
 
     @property
@@ -90,7 +98,11 @@ class _AutomaticRun(Run):
         current = self.current
         current.advance(max_updates, max_passes)
         self.verdict = current.verdict
-        is_slow = self.verdict is None and current.passes > self._patience and current.known() is not None
+        is_slow = (
+            self.verdict is None
+            and current.passes > self._patience * (1 + current.digits)
+            and current.known() is not None
+        )
         has_stalled = self.verdict is not None and self.verdict.status is Status.STALLED
         if self._patience < math.inf and (is_slow or has_stalled):
             method, self._patience = next(self._candidates)
@@ -102,8 +114,8 @@ class _AutomaticRun(Run):
         return self.current.finish(verdict)
 
 
-def automatic_run(problem: LinearModel, settings: Settings) -> Run:
-    return _AutomaticRun(problem, settings)
+def automatic_run(problem: LinearModel, settings: Settings, plan: Plan | None = None) -> Run:
+    return _AutomaticRun(problem, settings, plan or candidates(problem, settings))
 
 
 def assess(problem: LinearModel, x: Array, settings: Settings) -> Answer:
@@ -114,7 +126,7 @@ def assess(problem: LinearModel, x: Array, settings: Settings) -> Answer:
     try:
         if problem.loss == hinge:
             raise ValueError
-        run = method._run(problem, replace(settings, x0=x, tol=tol / 4))
+        run = problem._run_of(method, replace(settings, x0=x, tol=tol / 4))
     except ValueError:
         return Answer(short, x, problem.value(x), 1.0, True)
     assert isinstance(run, BatchRun | MonitoredRun)

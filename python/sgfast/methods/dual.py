@@ -63,11 +63,6 @@ class _DualAscentRun(Run):
     def passes(self) -> float:
         return self._objective.passes
 
-    @property
-    def gap(self) -> float:
-        """Relative, as of the latest survey."""
-        return self._solver.gap / max(self._solver.value, 1e-300)
-
     def default_budget(self) -> tuple[float, float]:
         return math.inf, max(5000, 500_000 / self.problem.n_samples)
 
@@ -77,7 +72,10 @@ class _DualAscentRun(Run):
     def advance(self, max_updates: int, max_passes: float) -> None:
         solver = self._solver
         solver.advance(max(1, math.ceil(min(max_updates, max_passes * self.problem.n_samples))))
-        if not solver.is_surveyed or self.tol == 0:
+        if not solver.is_surveyed:
+            return
+        self.digits = math.log10(solver.value / solver.gap) if 0 < solver.gap < solver.value else 0.0
+        if self.tol == 0:
             return
         if reason := self.problem._lacks_optimum(solver.value, False):
             self.verdict = Verdict(Status.NO_OPTIMUM, reason)

@@ -49,6 +49,7 @@ class Run(ABC):
 
     verdict: Verdict | None = None  # Set once the run has ended of its own accord.
     epoch_updates: int = 1
+    digits: float = 0.0  # Of the optimal value, for a method that knows them as it goes.
 
     def __init__(self, problem: Problem, method: "Method", settings: Settings) -> None:
         self.problem = problem
