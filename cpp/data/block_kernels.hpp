@@ -2,14 +2,16 @@
 // adjacent; dense rows want each output's weights adjacent, so that a tile fills the registers.
 #pragma once
 
+#include <functional>
+
 #include "data/row_kernels.hpp"
 
 namespace sgfast {
 
 template <class Stored>
   requires Stored::kSparse
-void multiply_block(const Rows<Stored>& rows, Range block, const double* table, Index outputs,
-                    double* result) {
+void multiply_block(const Rows<Stored>& rows, Range block, Index /*last*/, const double* table,
+                    Index outputs, double* result) {
   for (Index i = block.begin; i < block.end; ++i, result += outputs) {
     dot(rows[i], table, outputs, result);
   }
@@ -24,63 +26,98 @@ void add_transposed_block(const Rows<Stored>& rows, Range block, Index /*last*/,
   }
 }
 
-template <int Height, int Width, class Value>
-void multiply_tile(const Rows<Dense<Value>>& rows, Index first_row, const double* table,
-                   Index outputs, double* result) {
-  const Index features = rows.stored.features;
-  const Value* x[Height];
-  for (int r = 0; r < Height; ++r) x[r] = rows[first_row + r].values;
-  Pack sums[Height][Width] = {};
-  Index j = 0;
-  for (; j + kLanes <= features; j += kLanes) {
-    for (int r = 0; r < Height; ++r) {
-      const Pack entries = load(x[r] + j);
-      for (int k = 0; k < Width; ++k) sums[r][k] += entries * load(table + k * features + j);
-    }
+// Height dense rows. While they are in use, memory fetches those one block further on: the even
+// ones during the product, and the odd ones during the transposed product.
+template <int Height, class Value>
+struct Tile {
+  Tile(const Rows<Dense<Value>>& rows, Index first, Index ahead, Index last)
+      : features(rows.stored.features) {
+    for (int r = 0; r < Height; ++r) x[r] = rows[first + r].values;
+    for (int r = 0; r < Height / 2; ++r)
+      next[r] = rows[std::min(first + ahead + 2 * r, last)].values;
   }
-  for (int r = 0; r < Height; ++r) {
-    for (int k = 0; k < Width; ++k) {
-      double total = sum(sums[r][k]);
-      for (Index rest = j; rest < features; ++rest)
-        total += x[r][rest] * table[k * features + rest];
-      result[r * outputs + k] = total;
+
+  [[gnu::always_inline]] void prefetch(Index j) const {
+    for (int r = 0; r < Height / 2; ++r) __builtin_prefetch(next[r] + j);
+  }
+
+  Index features;
+  const Value* x[Height];
+  const Value* next[Height / 2 + 1];
+};
+
+template <int Width, int Height, class Value>
+inline void multiply_tile(const Tile<Height, Value>& tile, const double* table, Index outputs,
+                          double* result) {
+  const Index features = tile.features;
+  Pack sums[Width][Height] = {};
+  const auto add_pack = [&](Index j, auto weigh) {
+    for (int r = 0; r < Height; ++r) {
+      const Pack entries = load(tile.x[r] + j);
+      for (int k = 0; k < Width; ++k) sums[k][r] += entries * weigh(load(table + k * features + j));
+    }
+    tile.prefetch(j);
+  };
+  for (Index j = 0; j + kLanes <= features; j += kLanes) add_pack(j, std::identity());
+  if (features % kLanes != 0)
+    add_pack(features - kLanes, [&](Pack weights) { return weights * last_lanes(features); });
+
+  constexpr int kGroup = std::min<int>(Height, kLanes);
+  for (int k = 0; k < Width; ++k) {
+    for (int first = 0; first < Height; first += kGroup) {
+      const Pack totals = sum_each<kGroup>(sums[k] + first);
+      for (int r = 0; r < kGroup; ++r) result[(first + r) * outputs + k] = totals[r];
     }
   }
 }
 
 template <class Value>
-void multiply_block(const Rows<Dense<Value>>& rows, Range block, const double* table, Index outputs,
-                    double* result) {
+void multiply_block(const Rows<Dense<Value>>& rows, Range block, Index last, const double* table,
+                    Index outputs, double* result) {
   constexpr int kWidest = kLanes == 8 ? 4 : 2;  // AVX-512 has twice the registers.
-  in_chunks<4>(block.begin, block.end, [&](auto height, Index i) {
-    in_chunks<kWidest>(0, outputs, [&](auto width, Index k) {
-      multiply_tile<height, width>(rows, i, table + k * rows.stored.features, outputs,
-                                   result + (i - block.begin) * outputs + k);
+  const Index features = rows.stored.features;
+  if (features < kLanes) {
+    for (Index i = block.begin; i < block.end; ++i) {
+      const auto row = rows[i];
+      for (Index k = 0; k < outputs; ++k) {
+        double total = 0;
+        for (Index j = 0; j < kLanes - 1 && j < features; ++j)
+          total += row.value(j) * table[k * features + j];
+        *result++ = total;
+      }
+    }
+  } else if (outputs == 1) {
+    in_chunks<8>(block.begin, block.end, [&](auto height, Index i) {
+      multiply_tile<1>(Tile<height, Value>(rows, i, block.size(), last), table, 1,
+                       result + (i - block.begin));
     });
-  });
+  } else {
+    in_chunks<4>(block.begin, block.end, [&](auto height, Index i) {
+      const Tile<height, Value> tile(rows, i, block.size(), last);
+      in_chunks<kWidest>(0, outputs, [&](auto width, Index k) {
+        multiply_tile<width>(tile, table + k * features, outputs,
+                             result + (i - block.begin) * outputs + k);
+      });
+    });
+  }
 }
 
-// Adds Height rows into the table, holding Packs registers of each row while the outputs go by. The
-// rows are in cache by now, so memory is free to fetch those in `next`.
-template <int Height, int Packs, class Value>
-inline void add_tile(const Value* const* x, const Value* const* next, Index j,
-                     const double* amounts, Index outputs, Index features, double* table) {
+// Holds Packs registers of each row while the outputs go by.
+template <int Packs, int Height, class Value, class Outputs, class Weigh>
+inline void add_tile(const Tile<Height, Value>& tile, Index j, const double* __restrict amounts,
+                     Outputs outputs, double* __restrict table, Weigh weigh) {
   Pack entries[Height][Packs];
-  for (int r = 0; r < Height; ++r) {
-    for (int p = 0; p < Packs; ++p) {
-      entries[r][p] = load(x[r] + j + p * kLanes);
-      if ((j + p * kLanes) * sizeof(Value) % kCacheLine == 0)
-        __builtin_prefetch(next[r] + j + p * kLanes, 0, 2);
-    }
+  for (int p = 0; p < Packs; ++p) {
+    for (int r = 0; r < Height; ++r) entries[r][p] = load(tile.x[r] + j + p * kLanes);
+    tile.prefetch(j + p * kLanes);
   }
   for (Index k = 0; k < outputs; ++k) {
-    double* const sums = table + k * features + j;
-    Pack totals[Packs];
-    for (int p = 0; p < Packs; ++p) totals[p] = load(sums + p * kLanes);
-    for (int r = 0; r < Height; ++r) {
-      for (int p = 0; p < Packs; ++p) totals[p] += amounts[r * outputs + k] * entries[r][p];
+    for (int p = 0; p < Packs; ++p) {
+      double* const sums = table + k * tile.features + j + p * kLanes;
+      Pack total = amounts[k] * entries[0][p];
+      for (int r = 1; r < Height; ++r) total += amounts[r * outputs + k] * entries[r][p];
+      store(sums, load(sums) + weigh(total));
     }
-    for (int p = 0; p < Packs; ++p) store(sums + p * kLanes, totals[p]);
   }
 }
 
@@ -89,22 +126,23 @@ void add_transposed_block(const Rows<Dense<Value>>& rows, Range block, Index las
                           const double* values, Index outputs, double* table) {
   constexpr int kMostPacks = kLanes == 8 ? 2 : 1;
   const Index features = rows.stored.features;
-  const Index packs = features / kLanes;
   in_chunks<8>(block.begin, block.end, [&](auto height, Index i) {
     const double* const amounts = values + (i - block.begin) * outputs;
-    const Value* x[height];
-    const Value* next[height];
-    for (int r = 0; r < height; ++r) {
-      x[r] = rows[i + r].values;
-      next[r] = rows[std::min(i + r + block.size(), last)].values;
-    }
-    in_chunks<kMostPacks>(0, packs, [&](auto count, Index pack) {
-      add_tile<height, count>(x, next, pack * kLanes, amounts, outputs, features, table);
-    });
+    const Tile<height, Value> tile(rows, i, block.size() + 1, last);
+    const auto add = [&](auto count) {
+      in_chunks<kMostPacks>(0, features / kLanes, [&](auto packs, Index first) {
+        add_tile<packs>(tile, first * kLanes, amounts, count, table, std::identity());
+      });
+      if (features % kLanes == 0) return;
+      add_tile<1>(tile, features - kLanes, amounts, count, table,
+                  [&](Pack total) { return total * last_lanes(features); });
+    };
+    if (features >= kLanes)
+      return outputs == 1 ? add(std::integral_constant<Index, 1>()) : add(outputs);
     for (Index k = 0; k < outputs; ++k) {
-      for (Index j = packs * kLanes; j < features; ++j) {
+      for (Index j = 0; j < kLanes - 1 && j < features; ++j) {
         double total = 0;
-        for (int r = 0; r < height; ++r) total += amounts[r * outputs + k] * x[r][j];
+        for (int r = 0; r < height; ++r) total += amounts[r * outputs + k] * tile.x[r][j];
         table[k * features + j] += total;
       }
     }

@@ -51,8 +51,16 @@ void for_chosen(DenseRow<Value> row, const Indices& features, const Indices& /*p
 template <class Value, class Position, class Body>
 void for_chosen(SparseRow<Value, Position> row, const Indices& /*features*/, const Indices& places,
                 Body body) {
-  for (Index k = 0; k < row.size; ++k) {
-    if (const Index place = places[row.column(k)]; place >= 0) body(place, row.value(k));
+  // Whether an entry is chosen is unpredictable, so first sift them without a branch.
+  constexpr Index kStretch = 256;
+  Index kept[kStretch];
+  for (Index first = 0; first < row.size; first += kStretch) {
+    Index count = 0;
+    for (Index k = first; k < std::min(first + kStretch, row.size); ++k) {
+      kept[count] = k;
+      count += static_cast<Index>(places[row.column(k)] >= 0);
+    }
+    for (Index n = 0; n < count; ++n) body(places[row.column(kept[n])], row.value(kept[n]));
   }
 }
 

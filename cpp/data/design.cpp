@@ -10,7 +10,7 @@ namespace {
 
 constexpr double kRowOverhead = 8;     // A loss's exponential, in multiply-adds.
 constexpr double kDenseSpeedup = 4;    // Of contiguous over scattered multiply-adds.
-constexpr Index kBlockEntries = 8192;  // A block must still be in cache for the second product.
+constexpr Index kBlockEntries = 2560;  // A block must still be in cache for the second product.
 constexpr Index kBlocksPerCheckpoint = 256;
 
 // Swaps between a table with adjacent outputs and one with adjacent features.
@@ -83,7 +83,9 @@ Sums Design::sweep(const Vector* weights, Index outputs, const BlockVisitor& vis
       auto flat = values.head(block.size() * outputs);
       auto by_row = RowMatrix::Map(values.data(), block.size(), outputs);
       if (multiplies) {
-        visit([&](const auto& rows) { multiply_block(rows, block, table, outputs, flat.data()); });
+        visit([&](const auto& rows) {
+          multiply_block(rows, block, mine.end - 1, table, outputs, flat.data());
+        });
       } else {
         flat.setZero();
       }

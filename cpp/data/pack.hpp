@@ -30,6 +30,35 @@ inline double sum(Pack pack) {
       .sum();
 }
 
+// The sums of neighbouring lanes: those of `a`, and then those of `b`.
+template <std::size_t... kLane>
+inline Pack add_neighbours(Pack a, Pack b, std::index_sequence<kLane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (2 * kLane)...) +
+         __builtin_shufflevector(a, b, (2 * kLane + 1)...);
+}
+
+// Lane i of the result is the sum of packs[i], for up to kLanes packs.
+template <int Count, int Width = kLanes>
+inline Pack sum_each(const Pack* packs) {
+  constexpr int kHalf = Width / 2;
+  if constexpr (Count <= 0) {
+    return Pack{};
+  } else if constexpr (Width == 1) {
+    return *packs;
+  } else {
+    return add_neighbours(sum_each<std::min(Count, kHalf), kHalf>(packs),
+                          sum_each<Count - kHalf, kHalf>(packs + std::min(Count, kHalf)),
+                          std::make_index_sequence<kLanes>());
+  }
+}
+
+// A row's last pack overlaps the one before it. This is 1 in the lanes that are new, and 0
+// elsewhere.
+inline Pack last_lanes(Index length) {
+  constexpr double kEdge[16] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+  return load(kEdge + 8 - kLanes + length % kLanes);
+}
+
 // Covers [begin, end) with calls of body(width, first), where each width is a compile-time power of
 // two, at most Widest.
 template <int Widest, class Body>

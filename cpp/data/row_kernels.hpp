@@ -37,10 +37,7 @@ template <class Value, class Position, class Ahead = NoPrefetcher>
     odd += (term(k + 4) + term(k + 5)) + (term(k + 6) + term(k + 7));
     ahead.step();
   }
-  if ((row.size & 4) != 0) even += (term(k) + term(k + 1)) + (term(k + 2) + term(k + 3));
-  k += row.size & 4;
-  if ((row.size & 2) != 0) odd += term(k) + term(k + 1);
-  if ((row.size & 1) != 0) odd += term(row.size - 1);
+  for (; k < row.size; ++k) odd += term(k);
   return even + odd;
 }
 
