@@ -131,8 +131,9 @@ class Reference:
         U = np.zeros((T.shape[1], self.outputs))
         has_kinks = self.loss == "hinge" or self.lasso.any()
         best = mu = self.value(T @ U)
-        for _ in range(40):
-            U = self._newton(Z, T, U, mu / (self.rows + self.size), 1e-4 * mu if has_kinks else 0)
+        while best > 1e-30:
+            rounding = mu / (self.rows + self.size)
+            U = self._newton(Z, T, U, rounding, 1e-3 * rounding * has_kinks)
             best = min(best, self.value(basis @ U))
             if not has_kinks or mu < 1e-12 * best:
                 break
@@ -150,7 +151,7 @@ class Reference:
             return basis
         stacked = np.vstack([np.sqrt(self.weights)[:, None] * (A @ basis), np.sqrt(self.ridge) * basis])
         _, singular, axes = np.linalg.svd(stacked.astype(np.float64), full_matrices=False)
-        is_kept = singular > 1e-14 * singular[0]
+        is_kept = singular > 1e-14 * singular.max(initial=0)
         return basis @ (axes[is_kept].T / singular[is_kept])
 
     def _barrier(self, Z, T, U, mu):
@@ -167,24 +168,25 @@ class Reference:
         return value, slope, curvature, self.ridge * W + self.lasso * sign, self.ridge + self.lasso**2 * bend
 
     def _newton(self, Z, T, U, mu, accuracy):
-        damping = 1e-6  # Huber's and the squared hinge's Hessians can miss the gradient's direction.
-        for _ in range(300):
+        for iteration in range(300):
             value, slope, curvature, pull, stiffness = self._barrier(Z, T, U, mu)
             gradient = (Z.T @ (self.weights[:, None] * slope) + T.T @ pull).ravel()
             hessian = self._gram(Z, curvature)
             for k in range(self.outputs):
                 hessian[k :: self.outputs, k :: self.outputs] += T.T @ (stiffness[:, k, None] * T)
-            hessian += np.diag(1e-14 * hessian.diagonal() + damping * value + 1e-300)
+            # Huber's and the squared hinge's Hessians can miss the gradient's direction.
+            damping = value * 1e-12 ** (1 + iteration / 10)
+            hessian += np.diag(1e-14 * hessian.diagonal() + damping + 1e-200)
             step = np.linalg.solve(hessian, -gradient).reshape(U.shape)
             decrement = -gradient @ step.ravel()
-            if decrement <= max(accuracy, 1e-15 * abs(value)) and damping < 1e-20:
-                break
-            damping /= 100
             with np.errstate(over="ignore", invalid="ignore"):
-                for length in 0.5 ** np.arange(100):
-                    if self._barrier(Z, T, U + length * step, mu)[0] <= value - 0.1 * length * decrement:
-                        U = U + length * step
+                while decrement > max(accuracy, 1e-15 * abs(value), 1e-300):
+                    if self._barrier(Z, T, U + step, mu)[0] < value - 0.1 * decrement:
                         break
+                    step, decrement = step / 2, decrement / 2
+                else:
+                    return U
+            U = U + step
         return U
 
 

@@ -215,6 +215,19 @@ def test_a_start_far_away(loss, penalty, start):
     assert_optimal(reference, sg.minimize(reference.model(), x0=x0))
 
 
+@pytest.mark.filterwarnings("ignore::sgfast.ConvergenceWarning")
+@pytest.mark.parametrize("intercept", [-1e20, -1e40])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "softmax", "poisson", "hinge", "squared_hinge"])
+def test_a_start_so_far_away_that_its_rounding_hides_the_data(loss, intercept):
+    reference = small_problem(loss, l2=0.1)
+    result = sg.minimize(reference.model(), x0=np.append(np.zeros(reference.size - 1), intercept))
+    assert not result.converged or result.fun == pytest.approx(reference.optimum(), rel=1e-8)
+
+
+def test_a_squared_hinge_whose_optimum_has_a_row_on_the_kink():
+    check(column(2, 0, 1, 0, 0), [-1, -1, -1, -1, 1], "squared_hinge")
+
+
 # No optimum
 
 
@@ -258,6 +271,12 @@ def test_any_penalty_gives_separable_classes_an_optimum(loss, penalty):
 @pytest.mark.parametrize(("loss", "target"), [("logistic", 0), ("logistic", 1), ("poisson", 0)])
 def test_one_outcome_only(loss, target, penalty):
     assert_no_optimum(sg.LinearModel(column(1, 2, 3), [target] * 3, loss=loss, **penalty), "every target")
+
+
+def test_an_exact_fit_but_for_zeros_that_are_separable():
+    X = [[0, 1, 0], [0, 0, 1], [0, 2, -2], [1, 0, 0], [1, -1, 1]]
+    reference = Reference(X, [0.8, 0, 1.1, 0, 0], "tweedie", sample_weight=[1, 3, 1, 2, 2])
+    assert_no_optimum(reference.model(), "separable")
 
 
 def test_a_class_without_rows():
