@@ -1,6 +1,7 @@
 """What `minimize` reports."""
 
 import enum
+import math
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -8,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from ._validation import Array
+from .plotting import plot_gap
 
 
 class ConvergenceWarning(UserWarning):
@@ -78,6 +80,29 @@ class Result:
     @property
     def converged(self) -> bool:
         return self.status is Status.CONVERGED
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        against: str = "updates",
+        optimal_value: float | None = None,
+        bound: Any = None,
+        **style: Any,
+    ) -> Any:
+        """Draw the gap, `history.value - optimal_value`, on `ax` or the current axes, and return them.
+
+        Args:
+            against: "updates", "passes" or "seconds".
+            optimal_value: By default it is inferred from `gap`, which is rough for a run that did not
+                converge. Where `gap` says nothing, the objective itself is drawn.
+            bound: Dashed over the gap: a number, one for each row of `history`, or a function of the updates.
+            style: For matplotlib's line, such as `label` and `color`.
+        """
+        if optimal_value is None:
+            optimal_value = self.fun - self.gap * abs(self.fun) if self.gap < 1 else math.nan
+        values = self.history.value[None]
+        return plot_gap(ax, vars(self.history), against, values, optimal_value, bound, style)
 
     def __repr__(self) -> str:
         name = self.method if isinstance(self.method, str) else type(self.method).__name__
