@@ -33,5 +33,6 @@ void bind_solvers(py::module_& module);
 void bind_functions(py::module_& module);
 void bind_least_squares(py::module_& module);
 void bind_pieces(py::module_& module);
+void bind_estimators(py::module_& module);
 
 }  // namespace sgfast

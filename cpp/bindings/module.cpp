@@ -29,4 +29,5 @@ PYBIND11_MODULE(SGFAST_MODULE, module) {
   sgfast::bind_functions(module);
   sgfast::bind_least_squares(module);
   sgfast::bind_pieces(module);
+  sgfast::bind_estimators(module);
 }

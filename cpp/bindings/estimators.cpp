@@ -1,0 +1,27 @@
+#include <numeric>
+
+#include "bindings/bindings.hpp"
+#include "data/columns.hpp"
+#include "data/gram.hpp"
+#include "losses/dead_zone.hpp"
+
+namespace sgfast {
+namespace {
+
+Matrix shifted_gram(const Design& design, const Vector& weights, const Vector& shift) {
+  Frame frame{Indices(design.features()), shift, {}};
+  std::iota(frame.features.begin(), frame.features.end(), 0);
+  return gram(design, weights, frame).core.selfadjointView<Eigen::Lower>();
+}
+
+}  // namespace
+
+void bind_estimators(py::module_& module) {
+  module.def("shifted_gram", shifted_gram, ReleaseGil());
+  module.def("centring_shift", &ColumnMoments::shift);
+  module.def("dead_zone_loss", [](bool is_residual, double edge, double knee, double reach) {
+    return dead_zone_loss({is_residual, edge, knee, reach});
+  });
+}
+
+}  // namespace sgfast
