@@ -1,0 +1,94 @@
+"""Sums of squares and products, which hold all that least squares needs to know of its rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from ._native import core
+from ._validation import Array
+from .problems import LinearModel
+
+RESOLUTION = 1e-13  # The share of a sum of squares that is lost in the rounding of its terms.
+
+
+def centring_shift(model: LinearModel) -> Array:
+    """The column means that can be removed without filling in a sparse X, or 0 without an intercept."""
+    return (
+        core.centring_shift(model._objective().moments()) if model.intercept else np.zeros(model.n_features)
+    )
+
+
+def row_weights(model: LinearModel) -> Array:
+    """The sample weights as they were given."""
+    return np.ones(model.n_samples) if model._weights is None else model._weights * model._total_weight
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The weighted products among the columns [X, y - offset] - origin and, last, a column of ones.
+
+    Scatters about one origin add and subtract as their rows do.
+    """
+
+    sums: Array
+    origin: Array
+    intercept: bool
+    sizes: Array  # The sums of squares that set the rounding error of `sums`.
+
+    @staticmethod
+    def of(model: LinearModel, origin: Array | None = None) -> "Scatter":
+        weights = row_weights(model)
+        y = model._y if model._offset is None else model._y - model._offset
+        if origin is None:
+            origin = np.append(centring_shift(model), model.intercept * (weights * y).sum() / weights.sum())
+        design = model._matrix.design(True)
+        design = design if model._rows is None else design.select(model._rows)
+        y = y - origin[-1]
+        cross = design.multiply_transposed(weights * y, 1)
+        cross[:-1] -= origin[:-1] * cross[-1]
+
+        d = model.n_features
+        gram = core.shifted_gram(design, weights, origin[:-1])
+        sums = np.empty((d + 2, d + 2))
+        sums[:d, :d] = gram[:d, :d]
+        sums[d] = sums[:, d] = np.concatenate([cross[:d], [(weights * y * y).sum()], cross[d:]])
+        sums[-1] = sums[:, -1] = np.concatenate([gram[d, :d], cross[d:], gram[d, d:]])
+        return Scatter(sums, origin, model.intercept, sums.diagonal()[:-1].copy())
+
+    def __sub__(self, other: "Scatter") -> "Scatter":
+        return Scatter(self.sums - other.sums, self.origin, self.intercept, self.sizes)
+
+    @property
+    def total(self) -> float:
+        return float(self.sums[-1, -1])
+
+    def centred(self) -> Array:
+        """The products among [X, y], about their means if there is an intercept to absorb those."""
+        means = self.sums[-1, :-1] / self.total * self.intercept
+        return self.sums[:-1, :-1] - self.total * np.outer(means, means)
+
+    def intercept_for(self, coef: Array) -> float:
+        means = self.origin + self.sums[-1, :-1] / self.total
+        return float(means[-1] - (means[:-1] * coef).sum()) if self.intercept else 0.0
+
+    def mean_square(self, x: Array) -> float:
+        """The mean squared residual of a model's parameters."""
+        terms = np.append(x[: len(self.origin) - 1], -1.0)
+        terms = np.append(terms, self.intercept * x[-1] + (terms * self.origin).sum())
+        return max(float(np.einsum("i,ij,j", terms, self.sums, terms)), 0.0) / self.total
+
+    def rounding_error(self, coef: Array) -> float:
+        """Of a mean squared residual that is computed from these sums."""
+        terms = (np.sqrt(self.sizes) * np.abs(np.append(coef, 1.0))).sum()
+        return float(0.01 * RESOLUTION * terms**2 / self.total)
+
+
+def square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
+    """Rows R with R' R = `products`, as few as its rank, and the columns in which R is upper triangular."""
+    roots = np.sqrt(np.where(sizes > 0, sizes, 1.0))
+    factor, pivots, rank, _ = dpstrf(products / np.outer(roots, roots), tol=RESOLUTION)
+    rows = np.empty((rank, len(roots)))
+    rows[:, pivots - 1] = np.triu(factor[:rank])
+    return rows * roots, pivots[:rank] - 1
