@@ -59,11 +59,15 @@ def _float_type(dtype: np.dtype[Any]) -> type:
 def _row_ordered(X: NDArray[Any]) -> NDArray[Any]:
     dtype = _float_type(X.dtype)
     has_long_columns = X.strides[0] == X.itemsize and len(X) >= 1000 and not X.flags.c_contiguous
-    if has_long_columns and X.dtype == dtype and X.flags.aligned:
-        rows: NDArray[Any] = np.empty(X.shape, dtype)
-        core.interleave_columns(list(X.T), rows)
-        return rows
-    return np.require(X, dtype, IN_PLACE)
+    return interleaved(list(X.T)) if has_long_columns and X.dtype == dtype else np.require(X, dtype, IN_PLACE)
+
+
+def interleaved(columns: list[NDArray[Any]], dtype: type | None = None) -> NDArray[Any]:
+    """Columns side by side in row order, as floats or as another type of 4 or 8 bytes."""
+    dtype = dtype or _float_type(np.result_type(*{column.dtype for column in columns}))
+    rows: NDArray[Any] = np.empty((len(columns[0]), len(columns)), dtype)
+    core.interleave_columns([np.require(column, dtype, IN_PLACE) for column in columns], rows)
+    return rows
 
 
 def _csr(X: Any) -> Matrix:

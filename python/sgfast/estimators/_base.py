@@ -1,0 +1,437 @@
+"""What the estimators share: reading the data, calling `minimize`, and predicting."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from scipy import sparse
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import inference
+from .._driver import minimize
+from .._matrix import Matrix, as_matrix
+from .._threads import using_threads
+from .._validation import Array, choice, finite_array, integer, nonnegative_array, number, numeric_array
+from ..losses import Loss, softmax
+from ..methods import Method
+from ..problems import LinearModel
+from ..result import ConvergenceWarning, Result, State, Status
+from ._frames import Frame, Levels, feature_names, frame_library
+from ._labels import class_numbers, class_weights, distinct_labels
+
+T = TypeVar("T")
+
+# All of scikit-learn's solvers seek the same optimum, so each name stands for the automatic choice.
+_SOLVER_NAMES = (
+    *(None, "auto", "cholesky", "lbfgs", "liblinear", "lsqr", "newton-cg", "newton-cholesky"),
+    *("sag", "saga", "sparse_cg", "svd"),
+)
+
+
+@dataclass_transform(kw_only_default=True, field_specifiers=(field,))
+def parameters(cls: type[T]) -> type[T]:
+    """Write the `__init__` that scikit-learn expects, from the annotations of a class and its bases."""
+    return dataclass(repr=False, eq=False, kw_only=True)(cls)
+
+
+class IterationLimitWarning(ConvergenceWarning, exceptions.ConvergenceWarning):
+    """`max_iter` cut a fit short. A filter for either library's `ConvergenceWarning` applies."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """The checked arguments of `fit`. A classifier's y holds class numbers."""
+
+    X: Matrix
+    y: Array
+    weights: Array | None
+    offset: Array | None
+
+
+@parameters
+class LinearEstimator(BaseEstimator):
+    """A subclass states its loss and its penalty."""
+
+    fit_intercept: bool = True
+    penalty_factor: Any = None
+    solver: str | Method | None = "auto"
+    tol: float | None = None
+    max_iter: int | None = None
+    max_time: float | None = None
+    warm_start: bool = False
+    random_state: Any = None
+    verbose: int = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """Fit the model. `offset` is added to each row's linear prediction, here and in `predict`."""
+        with using_threads():
+            self._check_parameters()
+            data = self._read(X, y, sample_weight, offset)
+            models = self._models(data)
+            starts = self._starts(models) if self.warm_start else [None] * len(models)
+            self._store(data, [self._solve(*pair) for pair in zip(models, starts, strict=True)])
+        return self
+
+    def coef_table(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        robust: bool = False,
+        level: float = 0.95,
+        weights: str = "frequency",
+    ) -> Any:
+        """A pandas frame of the named coefficients, with their standard errors, tests and intervals.
+
+        The estimator keeps no data, so pass what `fit` was given. See `sgfast.inference` for the options.
+        """
+        check_is_fitted(self)
+        if not isinstance(self.result_, Result):
+            raise ValueError("coef_table describes one model, not one for each class or target")
+        with using_threads():
+            (model,) = self._models(self._read(X, y, sample_weight, offset, reset=False))
+        x = self.result_.x
+        if not abs(
+            model.value(x) - self.result_.fun
+        ) <= 1e-7 * self.result_.fun + 100 * model._rounding_level(x):
+            raise ValueError("coef_table needs the X, y, sample_weight, offset and parameters that fit had")
+        table = inference.coef_table(model, x, self.coef_names_, robust=robust, level=level, weights=weights)
+        return table if model.n_outputs == 1 else table.rename(dict(enumerate(self.classes_)), level="class")
+
+    @property
+    def coef_names_(self) -> Any:
+        """The name of each column of `coef_`, such as "age" or "region[north]"."""
+        check_is_fitted(self)
+        columns = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        return np.array(feature_names(columns, self._levels, self._references), object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    # What a subclass provides.
+
+    def _loss(self) -> Loss:
+        raise NotImplementedError
+
+    def _penalty(self, total_weight: float) -> tuple[float, float]:
+        """`LinearModel`'s l2 and l1 for rows of this total weight."""
+        raise NotImplementedError
+
+    def _targets(self, y: Any, rows: int, reset: bool) -> Array:
+        raise NotImplementedError
+
+    def _models(self, data: Data) -> list[LinearModel]:
+        """One model, or one for each class or target."""
+        raise NotImplementedError
+
+    def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
+        """Store them in scikit-learn's shapes. Both come with a first axis of outputs."""
+        raise NotImplementedError
+
+    # Reading the data. The defaults serve an estimator whose `coef_` was assigned by hand.
+
+    _levels: ClassVar[Levels] = {}
+    _references: ClassVar[list[int]] = []  # The categorical columns whose first level has no coefficient.
+    _needs_offset = False
+
+    def _check_parameters(self) -> None:
+        choice("fit_intercept", self.fit_intercept, (True, False))
+        if not isinstance(self.solver, Method):
+            choice("solver", self.solver, _SOLVER_NAMES)
+        if self.max_iter is not None:
+            integer("max_iter", self.max_iter, least=0)
+        self._penalty(1.0)
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, reset: bool = True, is_chunk: bool = False
+    ) -> Data:
+        """`reset` learns the columns and classes. A first chunk takes them from what is declared instead."""
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if reset and not self.warm_start:
+            self.__dict__.pop(
+                "coef_", None
+            )  # Should this fit fail, the last must not seem to go with its data.
+        matrix = self._matrix(X, reset, declared=reset and is_chunk)
+        rows = matrix.shape[0]
+        if isinstance(sample_weight, Real):
+            sample_weight = np.full(rows, sample_weight)
+        weights = None if sample_weight is None else nonnegative_array("sample_weight", sample_weight, rows)
+        if reset:
+            self._needs_offset = offset is not None
+        return Data(
+            matrix, self._targets(y, rows, reset and not is_chunk), weights, self._checked_offset(offset)
+        )
+
+    def _matrix(self, X: Any, reset: bool = False, declared: bool = False) -> Matrix:
+        frame = Frame(X, declared) if frame_library(X) else None
+        is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size > 0
+        if frame is None and not is_plain and not sparse.issparse(X):
+            array = X if np.ma.isMaskedArray(X) else check_array(X, ensure_all_finite=False, input_name="X")
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            X = array
+        elif (
+            reset or not is_plain or hasattr(self, "feature_names_in_") or X.shape[1] != self.coef_.shape[-1]
+        ):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:
+            levels = frame.levels if frame else {}
+            self.__dict__.update(_levels=levels, _references=self._reference_columns(levels))
+        if frame:
+            return frame.encode(self._levels, self._references)
+        if self._levels:
+            raise TypeError(
+                "X must be a pandas or Polars frame, as it was during fit, to hold its categories"
+            )
+        return as_matrix(X)
+
+    def _reference_columns(self, levels: Levels) -> list[int]:
+        """Without a penalty, one level of each category is redundant, unless it serves as the intercept."""
+        if not levels:
+            return []
+        factors = self._column_factors() * any(self._penalty(1.0))
+        return [j for j in levels if factors[j] == 0][not self.fit_intercept :]
+
+    def _column_factors(self) -> Array:
+        factors = self.penalty_factor
+        if factors is None:
+            return np.ones(self.n_features_in_)
+        if isinstance(factors, Mapping):
+            names = list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+            if unknown := factors.keys() - set(names):
+                raise ValueError(f"penalty_factor names columns that X lacks: {sorted(unknown, key=str)}")
+            factors = [factors.get(name, 1.0) for name in names]
+        return nonnegative_array("penalty_factor", factors, self.n_features_in_, "column")
+
+    def _feature_factors(self) -> Any:
+        if self.penalty_factor is None:
+            return 1.0
+        widths = np.ones(self.n_features_in_, np.intp)
+        for j, levels in self._levels.items():
+            widths[j] = len(levels) - (j in self._references)
+        return np.repeat(self._column_factors(), widths)
+
+    def _checked_offset(self, offset: Any) -> Any:
+        if offset is None and self._needs_offset:
+            raise ValueError(
+                f"this {type(self).__name__} was fitted with an offset, so it needs offset= here too"
+            )
+        return None if offset is None else numeric_array("offset", offset)
+
+    # Fitting.
+
+    def _model(self, data: Data, y: Array, weights: Array | None, output: int | None = None) -> LinearModel:
+        """The model of one `output` among several that are fitted apart, or of them all."""
+        offset = data.offset
+        if output is not None and offset is not None and offset.ndim == 2:
+            outputs = len(self.classes_) if data.y.ndim == 1 else data.y.shape[1]
+            offset = finite_array("offset", offset, (len(y), outputs))[:, output]
+        model = LinearModel(
+            data.X, y, loss=self._loss(), intercept=self.fit_intercept, sample_weight=weights, offset=offset
+        )
+        l2, l1 = self._penalty(model._total_weight)
+        factors = self._feature_factors()
+        model._set_penalty(l2 * factors, l1 * factors)
+        return model
+
+    def _starts(self, models: list[LinearModel]) -> list[Array | None]:
+        if not hasattr(self, "coef_"):
+            return [None] * len(models)
+        table = self._table(self.fit_intercept)
+        outputs = sum(model.n_outputs for model in models)
+        if table.shape != (models[0].n_features + self.fit_intercept, outputs):
+            shape = self.__dict__.pop("coef_").shape
+            raise ValueError(
+                f"cannot start from coefficients of shape {shape}: the data has {models[0].n_features} "
+                f"features and {outputs} outputs"
+            )
+        return [part.flatten() for part in np.hsplit(table, len(models))]
+
+    def _table(self, intercept: bool = True) -> Array:
+        """A column of parameters for each output."""
+        coef = np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
+        table = np.empty((coef.shape[1] + intercept, len(coef)))
+        table[: coef.shape[1]], table[coef.shape[1] :] = coef.T, self.intercept_
+        return table
+
+    @property
+    def _method(self) -> Method | None:
+        return self.solver if isinstance(self.solver, Method) else None
+
+    def _seed(self) -> int:
+        if self.random_state is None or isinstance(self.random_state, Integral):
+            return integer("random_state", self.random_state or 0, least=0)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _solve(self, model: LinearModel, x0: Array | None) -> Result:
+        limit = self.max_iter
+        result = minimize(
+            model,
+            self._method,
+            x0=x0,
+            tol=self.tol,
+            max_iter=None if limit is None else limit and 2**62,
+            max_time=self.max_time,
+            seed=self._seed(),
+            callback=None if limit is None else lambda state: iterations(state) >= limit,
+            progress=bool(self.verbose),
+        )
+        if result.status is not Status.STOPPED:
+            return result
+        message = f"reached max_iter={limit} with a relative gap of {result.gap:.1e}"
+        warnings.warn(f"{type(self).__name__} {message}", IterationLimitWarning, stacklevel=4)
+        return replace(result, status=Status.LIMIT, message=message)
+
+    def _store(self, data: Data, results: list[Result]) -> None:
+        self._set_parameters(data, [result.x for result in results])
+        self.result_ = results[0] if len(results) == 1 else results
+        self.n_iter_: Any = max(map(iterations, results))
+
+    def _set_parameters(self, data: Data, points: list[Array]) -> None:
+        """From the flat vector of each model."""
+        features = data.X.shape[1]
+        tables = [x.reshape(features + self.fit_intercept, -1).T for x in points]
+        coef = np.concatenate([table[:, :features] for table in tables])
+        intercept = np.concatenate([table[:, features:].sum(axis=1) for table in tables])
+        self._set_coefficients(coef, intercept, data)
+
+    # Predicting.
+
+    def _scores(self, X: Any, offset: Any) -> Array:
+        """The linear predictions, shaped (rows, outputs)."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        offset, table = self._checked_offset(offset), self._table()
+        with using_threads():
+            matrix = self._matrix(X)
+            if matrix.shape[1] + 1 != len(table):
+                raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has {len(table) - 1}")
+            scores = matrix.design(True).multiply(table.ravel(), table.shape[1]).reshape(-1, table.shape[1])
+        if offset is not None:
+            shape = scores.shape if offset.shape == scores.shape else scores.shape[:1]
+            scores += finite_array("offset", offset, shape).reshape(len(scores), -1)
+        return scores
+
+
+def iterations(progress: Result | State) -> int:
+    """Updates, or epochs for a method that makes many updates in each."""
+    return min(progress.n_iter, math.ceil(progress.n_passes))
+
+
+def mixed_penalty(strength: float, l1_ratio: Any) -> tuple[float, float]:
+    if number("l1_ratio", l1_ratio) > 1:
+        raise ValueError(f"l1_ratio must be at most 1, not {l1_ratio}")
+    return strength * (1 - l1_ratio), strength * l1_ratio
+
+
+def _one_column(y: Any) -> Any:
+    return y if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c" else column_or_1d(y, warn=True)
+
+
+class Regressor(RegressorMixin, LinearEstimator):
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The expected value of each row's target."""
+        scores = self._scores(X, offset)
+        return scores if self.coef_.ndim == 2 else scores[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The coefficient of determination, R^2."""
+        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+
+    def _targets(self, y: Any, rows: int, reset: bool) -> Array:
+        return finite_array("y", y if np.ma.isMaskedArray(y) else _one_column(y), (rows,))
+
+    def _models(self, data: Data) -> list[LinearModel]:
+        return [self._model(data, data.y, data.weights)]
+
+    def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
+        self.coef_, self.intercept_ = coef[0], intercept[0]
+
+
+@parameters
+class Classifier(ClassifierMixin, LinearEstimator):
+    class_weight: Any = None
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """Each row's score for each class, or for `classes_[1]` alone if there are two."""
+        scores = self._scores(X, offset)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """The label of each row's best class."""
+        best = best_classes(self._scores(X, offset))
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy."""
+        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse matrix."""
+        check_is_fitted(self)
+        self.coef_: Any = sparse.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as an array again."""
+        check_is_fitted(self)
+        self.coef_ = self._table(intercept=False).T.copy()
+        return self
+
+    def _targets(self, y: Any, rows: int, reset: bool) -> Array:
+        y = _one_column(y)
+        if len(y) != rows:
+            raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
+        labels = distinct_labels(y)
+        if reset:
+            self._set_classes(labels)
+        elif unknown := set(labels.tolist()) - set(self.classes_.tolist()):
+            raise ValueError(f"y has labels that are not among the classes: {sorted(unknown)[:5]}")
+        return class_numbers(y, self.classes_)
+
+    def _set_classes(self, labels: Any) -> None:
+        if len(labels) < 2:
+            raise ValueError(f"a classifier needs at least 2 classes, but y has only one class: {labels[0]}")
+        self.classes_ = labels
+
+    def _models(self, data: Data) -> list[LinearModel]:
+        count, weights = len(self.classes_), data.weights
+        is_joint = count == 2 or self._loss() == softmax
+        if self.class_weight is None:
+            if is_joint:
+                return [self._model(data, data.y, weights)]
+            return [self._model(data, data.y == k, weights, k) for k in range(count)]
+
+        codes = data.y.astype(np.intp)
+        by_class = class_weights(self.class_weight, self.classes_, np.bincount(codes, weights, count))
+        base = 1.0 if weights is None else weights
+        if is_joint:
+            return [self._model(data, data.y, base * by_class[codes])]
+        # As in scikit-learn, a class's weight applies only where it stands against the rest.
+        return [
+            self._model(data, codes == k, base * np.where(codes == k, by_class[k], 1.0), k)
+            for k in range(count)
+        ]
+
+    def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
+        self.coef_ = coef
+        self.intercept_: Any = intercept
+
+
+def best_classes(scores: Array) -> Any:
+    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)

@@ -1,0 +1,41 @@
+"""Class labels of any type as the numbers 0..K-1."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._validation import Array, finite_array, nonnegative_array
+
+
+def distinct_labels(y: NDArray[Any]) -> NDArray[Any]:
+    if y.dtype.kind in "biuf":
+        low, high = y.min(), y.max()
+        is_binary = low < high and np.count_nonzero(y == low) + np.count_nonzero(y == high) == len(y)
+        classes = np.array([low, high]) if is_binary else np.unique(y)  # Sorting can outlast a whole fit.
+        if y.dtype.kind != "f" or (np.isfinite(high) and np.isfinite(low) and not (classes % 1).any()):
+            return classes
+        finite_array("y", y, None)
+    elif y.dtype.kind == "O":
+        labels = set(y)
+        if any(isinstance(label, str) for label in labels):
+            if strays := [label for label in labels if not isinstance(label, str)]:
+                raise ValueError(f"y has an empty cell, or mixes strings with other labels: {strays[0]!r}")
+            return np.array(sorted(labels), object)
+    check_classification_targets(y)
+    return np.unique(y)
+
+
+def class_numbers(y: NDArray[Any], classes: NDArray[Any]) -> Array:
+    """Every label must be among the sorted `classes`."""
+    return (y == classes[1] if len(classes) == 2 else np.searchsorted(classes, y)).astype(np.float64)
+
+
+def class_weights(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any]) -> Array:
+    """A weight for each class, given their `totals` of sample weight."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
+    weights = compute_class_weight(class_weight, classes=classes, y=classes)
+    return nonnegative_array("class_weight", weights, len(classes), "class")

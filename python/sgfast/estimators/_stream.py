@@ -1,0 +1,84 @@
+"""What SGD carries from one chunk of rows to the next."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._native import core
+from .._validation import Array
+from ..methods import SGD
+from ..methods.sgd import _AVERAGE_POWER, _DECAY, _FITTED_CURVATURE, Plan, mean_curvature
+from ..problems import LinearModel
+from ..runs import Settings
+from ..schedules import Polynomial
+
+_FEW_ROWS = 200
+
+
+@dataclass
+class Stream:
+    """The solver's state, and the moments of all the rows so far, from which the step is derived."""
+
+    state: dict[str, Any]  # The arguments of `core.StochasticState`.
+    rows: int = 0
+    weight: float = 0.0
+    curvature: float = 0.0
+    # One entry for each feature.
+    mean: Any = 0.0
+    variance: Any = 0.0
+    is_centred: Any = True  # Only a feature that every row stores can be.
+
+    @property
+    def x(self) -> Array:
+        total = self.state.get("total_weight")
+        return self.state["weighted_sum"] / total if total else self.state["iterate"]
+
+    def keep(self, state: Any) -> None:
+        names = "iterate", "velocity", "weighted_sum", "total_weight", "updates"
+        self.state = {name: np.array(getattr(state, name))[()] for name in names}
+
+    def absorb(self, model: LinearModel, objective: Any, is_derived: bool = True) -> None:
+        moments = objective.moments()
+        old_mean, old_variance, old_rows = self.mean, self.variance, self.rows
+        self.rows += model.n_samples
+        self.weight += model._total_weight
+        share = model._total_weight / self.weight
+        change = moments.mean - self.mean
+        self.mean = self.mean + share * change
+        self.variance = (1 - share) * (self.variance + share * change**2) + share * moments.spread
+        self.curvature += share * (mean_curvature(objective, model._start(Settings())) - self.curvature)
+        is_stored = not model._matrix.is_sparse or core.centring_shift(moments) != 0
+        self.is_centred = self.is_centred & is_stored & model.intercept
+        if is_derived and 0 < old_rows < _FEW_ROWS:
+            self._rein_in(model, old_mean, old_variance)
+
+    def _rein_in(self, model: LinearModel, old_mean: Array, old_variance: Array) -> None:
+        """A feature that has hardly varied can have a wild weight. Keep its size in standard deviations."""
+        before, now = self._squares(old_mean, old_variance), self._squares(self.mean, self.variance)
+        factors = np.sqrt(np.divide(4 * before, now, out=np.ones(len(now)), where=now > 4 * before))
+        for name in ("iterate", "weighted_sum"):
+            if len(x := self.state.get(name, ())):
+                removed = (1 - factors) * x[: len(factors)]
+                x[: len(factors)] -= removed
+                x[len(factors) :] += (removed * old_mean).sum()
+
+    def _squares(self, mean: Array, variance: Array) -> Array:
+        return variance + np.where(self.is_centred, 0.0, mean**2)
+
+    def plan(self, method: SGD, model: LinearModel) -> Plan:
+        """The plan that `SGD()` would derive from all the rows so far."""
+        curvature = _FITTED_CURVATURE * self.curvature
+        loads = curvature * np.append(self._squares(self.mean, self.variance), [1.0] * model.intercept)
+        scale = np.divide(1, loads + model._l2, out=np.zeros(len(loads)), where=loads > 0)
+        metric = core.RowMetric(scale, np.where(self.is_centred, self.mean, 0.0))
+        row_smoothness, smoothness = float((scale * loads).sum()) or 1.0, float((scale * model._l2).max())
+
+        average_power = 0.0 if method.average is True else None
+        if method.average == "auto" and not model._has_l1:
+            average_power = _AVERAGE_POWER
+        initial = 1 / (smoothness + row_smoothness)
+        delay = (max(row_smoothness, 30.0) ** (_DECAY - 1) / initial) ** (1 / _DECAY)
+        step = Polynomial((1 - method.momentum) * initial, _DECAY, max(delay, 10.0))
+        method = replace(method, step=step, preconditioner="diagonal", average=average_power is not None)
+        return Plan(method, metric, True, average_power, 1.0)

@@ -1,0 +1,409 @@
+"""Estimators that choose their penalty by cross-validation along warm-started paths."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+
+from .._driver import Limits
+from .._path import fits_along, strength_grid, suits_scatter
+from .._scatter import Scatter
+from .._threads import using_threads
+from .._validation import Array, integer, number, numeric_array
+from ..problems import LinearModel
+from ..result import Result
+from ..runs import Settings
+from ._base import Data, LinearEstimator, best_classes, iterations, mixed_penalty, parameters
+from .classifiers import LogisticClassifier, l1_share, strength_of
+from .glm import DevianceRegressor
+from .least_squares import SparseRegressor
+
+
+@dataclass(frozen=True)
+class _Fold:
+    """Views of the rows on either side of a split."""
+
+    train: LinearModel
+    test: LinearModel
+    test_rows: Any  # In the user's X.
+    train_scatter: Scatter | None = None
+    test_scatter: Scatter | None = None
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The first axes of each field are (folds, l1 ratios, grid)."""
+
+    scores: Array  # Higher is better.
+    x: Array
+    n_iter: Any
+
+
+@parameters
+class _CrossValidated(LinearEstimator):
+    """A subclass provides a grid for each l1 ratio, and reads the outcome into its attributes."""
+
+    cv: Any = None
+    scoring: Any = None
+    n_jobs: int | None = None  # Accepted from existing calls: each fit already uses every thread.
+
+    # The splitter asks for groups itself.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": UNUSED}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Score each penalty on each split, and refit with the best. `groups` go to the splitter."""
+        with using_threads():
+            self._check_parameters()
+            data = self._read(X, y, sample_weight, offset)
+            splitter = self._splitter(data.y)
+            split_params, score_params = self._route(data, groups, params)
+            splits = list(splitter.split(X, data.y, **split_params))
+            (whole,) = self._models(data)
+            grids = self._grids(whole)
+            scorer = self._scorer(X, data, score_params)
+            searches = [self._search(fold, grids, scorer) for fold in self._folds(whole, splits, grids.size)]
+            search = _Search(*map(np.array, zip(*searches, strict=True)))
+            self._conclude(data, grids, search)
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(
+            splitter=check_cv(self.cv), method_mapping=MethodMapping().add(caller="fit", callee="split")
+        )
+        if callable(self.scoring):
+            router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
+        return router
+
+    # What a subclass provides.
+
+    def _ratios(self) -> Array:
+        raise NotImplementedError
+
+    def _grids(self, whole: LinearModel) -> Array:
+        """The values to try, shaped (l1 ratios, grid)."""
+        raise NotImplementedError
+
+    def _strength(self, value: float, total_weight: float) -> float:
+        return value
+
+    def _default_score(self, fold: _Fold) -> Callable[[Array], float]:
+        """Minus the mean deviance, which for least squares is the squared error."""
+        if (scatter := fold.test_scatter) is not None:
+            return lambda x: -scatter.mean_square(x)
+        objective = fold.test._objective()
+        return lambda x: -2 * objective.evaluate(x).value
+
+    def _conclude(self, data: Data, grids: Array, search: _Search) -> None:
+        raise NotImplementedError
+
+    # The search.
+
+    _chosen = (1.0, 0.0)  # The value from the grid, and the l1 ratio.
+
+    def _penalty(self, total_weight: float) -> tuple[float, float]:
+        return mixed_penalty(self._strength(self._chosen[0], total_weight), self._chosen[1])
+
+    def _check_parameters(self) -> None:
+        self.__dict__.pop("_chosen", None)
+        super()._check_parameters()
+        for ratio in self._ratios():
+            mixed_penalty(1.0, ratio)
+
+    def _splitter(self, y: Array) -> Any:
+        if self.cv is None and is_classifier(self):  # Five folds, or as many as the classes can fill.
+            return StratifiedKFold(int(np.clip(np.bincount(y.astype(np.intp)).max(), 2, 5)))
+        return check_cv(self.cv, y, classifier=is_classifier(self))
+
+    def _route(self, data: Data, groups: Any, params: dict[str, Any]) -> tuple[Any, Any]:
+        """The metadata for the splitter and for the scorer."""
+        params |= {} if groups is None else {"groups": groups}
+        if get_config()["enable_metadata_routing"]:
+            asked = (
+                {} if data.weights is None or not callable(self.scoring) else {"sample_weight": data.weights}
+            )
+            routed = process_routing(self, "fit", **params, **asked)
+            if callable(self.scoring):
+                return routed["splitter"]["split"], routed["scorer"]["score"]
+            params = routed["splitter"]["split"]
+        elif unknown := params.keys() - {"groups"}:
+            raise ValueError(f"passing {sorted(unknown)} to fit needs enable_metadata_routing=True")
+        return params, {} if data.weights is None else {"sample_weight": data.weights}
+
+    def _unit_model(self, model: LinearModel, ratio: float) -> LinearModel:
+        factors = self._feature_factors()
+        return model._with_penalty((1 - ratio) * factors, ratio * factors)
+
+    def _folds(self, whole: LinearModel, splits: list[Any], fits: int) -> Iterator[_Fold]:
+        whole = whole._with_penalty(0.0, 0.0)
+        rows = whole._matrix.shape[0]
+        every_row, places = np.arange(rows), np.arange(rows)
+        if whole._rows is not None:  # Rows of weight 0 have left the model.
+            places[:] = -1
+            places[whole._rows] = np.arange(whole.n_samples)
+        if not splits:
+            raise ValueError("cv gave no splits")
+        scatter = Scatter.of(whole) if self._method is None and suits_scatter(whole, fits) else None
+
+        for split in splits:
+            train_places, test_places = (kept[kept >= 0] for kept in (places[side] for side in split))
+            if not (len(train_places) and len(test_places)):
+                raise ValueError("a split of cv has no row of positive weight on one of its sides")
+            fold = _Fold(whole._with_rows(train_places), whole._with_rows(test_places), every_row[split[1]])
+            if scatter is not None:
+                held_out = Scatter.of(fold.test, scatter.origin)
+                uses = np.bincount(np.concatenate([train_places, test_places]), minlength=whole.n_samples)
+                rest = scatter - held_out if (uses == 1).all() else Scatter.of(fold.train, scatter.origin)
+                fold = replace(fold, train_scatter=rest, test_scatter=held_out)
+            yield fold
+
+    def _search(self, fold: _Fold, grids: Array, scorer: Callable[[_Fold], Any]) -> tuple[Any, Any, Any]:
+        score = scorer(fold)
+        scores, n_iter = np.empty(grids.shape), np.empty(grids.shape, np.int32)
+        points = np.empty((*grids.shape, fold.train.size))
+        for r, ratio in enumerate(self._ratios()):
+            strengths = np.array([self._strength(value, fold.train._total_weight) for value in grids[r]])
+            order = np.argsort(-strengths, kind="stable")
+            fits = self._fits(self._unit_model(fold.train, ratio), strengths[order], fold.train_scatter)
+            for k, result in zip(order, fits, strict=True):
+                scores[r, k], points[r, k], n_iter[r, k] = score(result.x), result.x, iterations(result)
+        return scores, points, n_iter
+
+    def _fits(self, model: LinearModel, strengths: Array, scatter: Scatter | None) -> Iterator[Result]:
+        settings = Settings(None, None if self.tol is None else number("tol", self.tol), self._seed())
+        limits = Limits.checked(model, None, None, self.max_time)
+        return fits_along(model, strengths, self._method, settings, limits, scatter)
+
+    def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[_Fold], Any]:
+        """A function of a fold, which gives the function that scores parameters on it."""
+        if self.scoring is None:
+            return self._default_score
+        scorer = get_scorer(self.scoring)
+        y = self.classes_[data.y.astype(np.intp)] if is_classifier(self) else data.y
+        # A scorer of scikit-learn's own making only hands X back to us, and so needs no copy of its rows.
+        may_read_X = not type(scorer).__module__.startswith("sklearn.")
+
+        def on_fold(fold: _Fold) -> Callable[[Array], float]:
+            rows = fold.test_rows
+            held_out = _safe_indexing(X, rows) if may_read_X else rows
+            fold_params = {
+                name: _safe_indexing(values, rows) if np.shape(values)[:1] == y.shape else values
+                for name, values in params.items()
+            }
+            candidate = _Candidate(self, data, rows, held_out)
+            return lambda x: scorer(candidate.at(x), held_out, y[rows], **fold_params)
+
+        return on_fold
+
+    def _refit(self, data: Data, value: float, ratio: float, x0: Array) -> None:
+        self._chosen = float(value), float(ratio)
+        (model,) = self._models(data)
+        self._store(data, [self._solve(model, x0)])
+
+
+class _Candidate:
+    """Shows parameters to a scorer as a fitted estimator, which knows the offsets of the held-out rows."""
+
+    def __init__(self, owner: LinearEstimator, data: Data, rows: Any, held_out: Any) -> None:
+        self._owner, self._data, self._held_out = owner, data, held_out
+        self._design = data.X.design(owner.fit_intercept).select(rows)
+        self._offset = 0.0 if data.offset is None else data.offset[rows].reshape(len(rows), -1)
+
+    def at(self, x: Array) -> LinearEstimator:
+        estimator = copy.copy(self._owner)
+        estimator._set_parameters(self._data, [x])
+        outputs = np.size(estimator.intercept_)
+        scores = self._design.multiply(x, outputs).reshape(-1, outputs) + self._offset
+        elsewhere = copy.copy(estimator)._scores
+        estimator.__dict__["_scores"] = lambda X, offset: (
+            scores if X is self._held_out else elsewhere(X, offset)
+        )
+        return estimator
+
+
+@parameters
+class _AlphaCV(_CrossValidated):
+    alphas: Any = 100
+    eps: float = 1e-3
+
+    def _ratios(self) -> Array:
+        return np.ravel(numeric_array("l1_ratio", self.l1_ratio)).astype(np.float64)
+
+    def _grids(self, whole: LinearModel) -> Array:
+        eps = number("eps", self.eps, strict=True)
+        # Without l1 no strength is the strongest that matters, so the grid must span more.
+        grids = [
+            strength_grid(self._unit_model(whole, ratio), self.alphas, eps if ratio else eps**2.5, "alphas")
+            for ratio in self._ratios()
+        ]
+        return -np.sort(-np.array(grids))
+
+    def _conclude(self, data: Data, grids: Array, search: _Search) -> None:
+        r, k = _best(search.scores.mean(axis=0))
+        self._refit(data, grids[r, k], self._ratios()[r], search.x[:, r, k].mean(axis=0))
+        self.alpha_, self.l1_ratio_ = self._chosen
+        self.alphas_ = grids if isinstance(self.alphas, Integral) and len(grids) > 1 else grids[0]
+        self.scores_ = np.squeeze(np.moveaxis(search.scores, 0, 2))
+
+
+class _SparseCV(_AlphaCV, SparseRegressor):
+    @property
+    def mse_path_(self) -> Array:
+        """The mean squared error, by l1 ratio, alpha and fold."""
+        if self.scoring is not None:
+            raise AttributeError("mse_path_ needs scoring=None; see scores_")
+        return -self.scores_
+
+    def _fits(self, model: LinearModel, strengths: Array, scatter: Scatter | None) -> Iterator[Result]:
+        if not self.positive:
+            yield from super()._fits(model, strengths, scatter)
+            return
+        x = None
+        for strength in strengths:
+            result = self._solve(model._with_penalty(strength * model.l2, strength * model.l1), x)
+            x = result.x
+            yield result
+
+
+@parameters
+class ElasticNetCV(_SparseCV):
+    """`ElasticNet` at the best of `alphas`, a list or a count, and of `l1_ratio`, a number or a list."""
+
+    l1_ratio: Any = 0.5
+
+
+@parameters
+class LassoCV(_SparseCV):
+    """`Lasso` at the best of `alphas`, a list or a count."""
+
+    l1_ratio: ClassVar[float] = 1.0
+
+
+@parameters
+class TweedieRegressorCV(_AlphaCV, DevianceRegressor):
+    """`TweedieRegressor` at the `alphas` and `l1_ratio` of least held-out deviance. Poisson is `power=1`."""
+
+    power: float = 0.0
+    link: str = "auto"
+    l1_ratio: Any = 0.0
+    alphas: Any = 20
+
+    @property
+    def deviance_path_(self) -> Array:
+        """The mean held-out deviance, by l1 ratio, alpha and fold."""
+        if self.scoring is not None:
+            raise AttributeError("deviance_path_ needs scoring=None; see scores_")
+        return -self.scores_
+
+
+@parameters
+class LogisticRegressionCV(_CrossValidated, LogisticClassifier):
+    """`LogisticRegression` at the best of `Cs` and `l1_ratios`, by accuracy or by `scoring`.
+
+    A count of `Cs` spans 1e-4 to 1e4. Without `refit`, the best coefficients of the folds are averaged.
+    """
+
+    Cs: Any = 10
+    l1_ratios: Any = None
+    refit: bool = True
+    use_legacy_attributes: bool = True
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy, or the score that `scoring` names."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight, offset=offset)
+        scores, estimator = self._scores(X, offset), copy.copy(self)
+        estimator.__dict__["_scores"] = lambda X, offset: scores
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return get_scorer(self.scoring)(estimator, X, y, **weights)
+
+    def _ratios(self) -> Array:
+        shares = l1_share(self.penalty, self.l1_ratios)
+        if shares is None:
+            raise ValueError("LogisticRegressionCV chooses a penalty, so penalty must not be None")
+        return np.ravel(numeric_array("l1_ratios", shares)).astype(np.float64)
+
+    def _grids(self, whole: LinearModel) -> Array:
+        Cs = np.logspace(-4, 4, integer("Cs", self.Cs)) if isinstance(self.Cs, Integral) else self.Cs
+        return np.tile(numeric_array("Cs", Cs).astype(np.float64), (len(self._ratios()), 1))
+
+    def _strength(self, value: float, total_weight: float) -> float:
+        return strength_of(value, total_weight)
+
+    def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[_Fold], Any]:
+        if self.scoring not in (None, "accuracy", "neg_log_loss"):
+            return super()._scorer(X, data, params)
+        # Class weights shape the fit, but not the score.
+        plain = self._model(replace(data, weights=None), data.y, None)._with_penalty(0.0, 0.0)
+
+        def on_fold(fold: _Fold) -> Callable[[Array], float]:
+            test = plain._with_rows(fold.test_rows)
+            objective, loss = test._objective(), test.loss._compiled(test.n_outputs)
+            weights = None if data.weights is None else data.weights[fold.test_rows]
+
+            def score(x: Array) -> float:
+                scores = objective.predictions(x)
+                if self.scoring == "neg_log_loss":
+                    return -np.average(loss.evaluate(test._y, scores)[0], weights=weights)
+                return np.average(
+                    best_classes(scores.reshape(-1, test.n_outputs)) == test._y, weights=weights
+                )
+
+            return score
+
+        return on_fold
+
+    def _conclude(self, data: Data, grids: Array, search: _Search) -> None:
+        Cs, ratios = grids[0], self._ratios()
+        # Ties go to the earliest C.
+        k, r = _best(search.scores.sum(axis=0).T)
+        self._refit(data, Cs[k], ratios[r], search.x[:, r, k].mean(axis=0))
+        C, ratio = self._chosen
+        if not self.refit:
+            ks, rs = np.transpose([_best(scores.T) for scores in search.scores])
+            self._set_parameters(data, [search.x[np.arange(len(ks)), rs, ks].mean(axis=0)])
+            C, ratio = float(Cs[ks].mean()), float(ratios[rs].mean())
+
+        outputs = len(self.coef_)
+        paths = search.x.reshape(*search.scores.shape, -1, outputs).swapaxes(-1, -2)
+        if outputs > 1 and self.fit_intercept:
+            paths[..., -1] -= paths[..., -1].mean(axis=-1, keepdims=True)
+        self.Cs_, self.l1_ratios_ = Cs, ratios
+        if not self.use_legacy_attributes:
+            self.__dict__.update(
+                C_=C, l1_ratio_=ratio, coefs_paths_=paths, scores_=search.scores, n_iter_=search.n_iter
+            )
+            return
+
+        def legacy(values: Any) -> Any:
+            return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
+
+        classes = self.classes_[-outputs:]
+        self.C_, self.l1_ratio_ = np.full(outputs, C), np.full(outputs, ratio)
+        self.coefs_paths_ = {label: legacy(paths[..., j, :]) for j, label in enumerate(classes)}
+        self.scores_ = {label: legacy(search.scores) for label in classes}
+        self.n_iter_ = legacy(search.n_iter)[None]
+
+
+def _best(scores: Array) -> tuple[Any, ...]:
+    if np.isnan(scores).all():
+        raise ValueError("every score is NaN, so no penalty can be chosen")
+    return np.unravel_index(np.nanargmax(scores), scores.shape)

@@ -1,0 +1,140 @@
+"""Least squares: plain, ridge, lasso and elastic net."""
+
+from dataclasses import field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from .. import losses
+from .._validation import Array, choice, finite_array, number, numeric_array
+from ..problems import LinearModel
+from ..result import Result
+from ._base import Data, Regressor, iterations, mixed_penalty, parameters
+from ._minimum_norm import shortest_solution
+from ._positive import solve_positive
+
+
+@parameters
+class SquaredRegressor(Regressor):
+    positive: bool = False
+    copy_X: bool = True  # Accepted from existing calls: X is never changed.
+
+    def _loss(self) -> losses.Loss:
+        return losses.squared
+
+    def _solve(self, model: LinearModel, x0: Array | None) -> Result:
+        choice("positive", self.positive, (True, False))
+        return solve_positive(model, x0, super()._solve) if self.positive else super()._solve(model, x0)
+
+
+class _SeveralTargets(SquaredRegressor):
+    """Each column of a two-dimensional y is fitted apart."""
+
+    def _targets(self, y: Any, rows: int, reset: bool) -> Array:
+        y = numeric_array("y", y)
+        return finite_array("y", y, (rows, y.shape[1]) if y.ndim == 2 and y.size else (rows,))
+
+    def _models(self, data: Data) -> list[LinearModel]:
+        if data.y.ndim == 1:
+            return super()._models(data)
+        return [self._model(data, column, data.weights, k) for k, column in enumerate(data.y.T)]
+
+    def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
+        self.coef_ = coef[0] if len(coef) == 1 else coef
+        self.intercept_ = 0.0 if not self.fit_intercept else intercept[0] if data.y.ndim == 1 else intercept
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+@parameters
+class LinearRegression(_SeveralTargets):
+    """Least squares, to every attainable digit. Of several solutions, it returns the shortest."""
+
+    n_jobs: int | None = None  # Accepted from existing calls, and without effect.
+
+    def _penalty(self, total_weight: float) -> tuple[float, float]:
+        return 0.0, 0.0
+
+    def _solve(self, model: LinearModel, x0: Array | None) -> Result:
+        if self.positive:
+            return super()._solve(model, x0)
+        shortest, rank, singular_values = shortest_solution(model)
+        if rank is not None:
+            self.rank_, self.singular_ = rank, singular_values
+        result = super()._solve(model, shortest)
+        # Rounding lets a solver wander among equal solutions.
+        is_as_good = rank != model.n_features and model.value(shortest) <= result.fun * (1 + 1e-14)
+        return replace(result, x=shortest) if is_as_good else result
+
+    def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
+        super()._set_coefficients(coef, intercept, data)
+        self.coef_ = coef[0] if data.y.ndim == 1 else coef
+
+
+@parameters
+class Ridge(_SeveralTargets):
+    """Minimise sum_i s_i (y_i - prediction_i)^2 + alpha |w|^2. `alpha` may differ for each target."""
+
+    alpha: Any = field(default=1.0, kw_only=False)
+
+    def _penalty(self, total_weight: float) -> tuple[float, float]:
+        """For the largest alpha, of which `_models` gives each target its share."""
+        return max(number("alpha", alpha) for alpha in np.ravel(self.alpha)) / total_weight, 0.0
+
+    def _models(self, data: Data) -> list[LinearModel]:
+        models, alphas = super()._models(data), np.ravel(self.alpha)
+        if len(alphas) not in (1, len(models)):
+            raise ValueError(f"alpha has {len(alphas)} entries, but y has {len(models)} targets")
+        if len(alphas) == 1 or not alphas.any():
+            return models
+        return [
+            model._with_penalty(model.l2 * share, 0.0)
+            for model, share in zip(models, alphas / alphas.max(), strict=True)
+        ]
+
+    def _store(self, data: Data, results: list[Result]) -> None:
+        super()._store(data, results)
+        self.n_iter_ = np.array([iterations(result) for result in results], np.int32)
+
+
+@parameters
+class SparseRegressor(SquaredRegressor):
+    # Accepted from existing calls, and without effect.
+    precompute: Any = False
+    selection: str = "cyclic"
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return sparse.csr_array(np.atleast_2d(self.coef_))
+
+    def _store(self, data: Data, results: list[Result]) -> None:
+        super()._store(data, results)
+        gaps = np.array([result.gap * result.fun for result in results])
+        self.dual_gap_ = gaps[0] if len(results) == 1 else gaps
+        if len(results) > 1:
+            self.n_iter_ = [iterations(result) for result in results]
+
+
+@parameters
+class _FixedSparseRegressor(SparseRegressor, _SeveralTargets):
+    alpha: float = field(default=1.0, kw_only=False)
+
+    def _penalty(self, total_weight: float) -> tuple[float, float]:
+        return mixed_penalty(number("alpha", self.alpha), self.l1_ratio)
+
+
+@parameters
+class ElasticNet(_FixedSparseRegressor):
+    """Minimise half the mean squared residual + alpha ((1 - l1_ratio) |w|^2 / 2 + l1_ratio |w|_1)."""
+
+    l1_ratio: float = 0.5
+
+
+class Lasso(_FixedSparseRegressor):
+    """Minimise half the mean squared residual + alpha |w|_1."""
+
+    l1_ratio: ClassVar[float] = 1.0

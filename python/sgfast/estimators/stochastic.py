@@ -1,0 +1,342 @@
+"""Estimators fitted by stochastic gradient descent, all at once or a chunk at a time."""
+
+import copy
+import math
+import warnings
+from dataclasses import field, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.model_selection import train_test_split
+from sklearn.utils.metaestimators import available_if
+
+from .. import losses
+from .._driver import Limits, drive
+from .._native import core
+from .._threads import using_threads
+from .._validation import Array, choice, integer, number
+from .._watcher import Watcher
+from ..methods import SGD
+from ..methods.sgd import plan_sgd
+from ..problems import LinearModel
+from ..result import Result, Status
+from ..runs import Answer, Run, Settings, Verdict
+from ..runs.stochastic import StochasticRun
+from ..schedules import Polynomial
+from ._base import (
+    Classifier,
+    Data,
+    IterationLimitWarning,
+    LinearEstimator,
+    Regressor,
+    mixed_penalty,
+    parameters,
+)
+from ._dead_zone import DeadZone
+from ._stream import Stream
+from .classifiers import l1_share
+
+_ROWS_BETWEEN_CHECKS = 1500
+
+
+class _Epochs(Run):
+    """An SGD run that ends once epochs stop paying, and spends nothing on measuring its gap."""
+
+    def __init__(self, inner: StochasticRun, watched: LinearModel, interval: float, tol: float) -> None:
+        super().__init__(inner.problem, inner.method, Settings(tol=0.0))
+        self.inner, self.epoch_updates = inner, inner.epoch_updates
+        self._watched, self._objective = watched, watched._objective()
+        self._interval = self._next_check = interval
+        self._best = self._value() if interval < math.inf else math.inf
+        self._least_gain = tol * self._best
+
+    def _value(self) -> float:
+        x = self.x
+        return self._objective.evaluate(x).value + self._watched._nonsmooth_value(x)
+
+    @property
+    def x(self) -> Array:
+        return self.inner.x
+
+    @property
+    def updates(self) -> int:
+        return self.inner.updates
+
+    @property
+    def passes(self) -> float:
+        return self.inner.passes
+
+    def default_budget(self) -> tuple[float, float]:
+        return self.inner.default_budget()
+
+    def advance(self, max_updates: int, max_passes: float) -> None:
+        self.inner.advance(max_updates, min(max_passes, self._next_check - self.passes))
+        self.verdict = self.inner.verdict
+        if self.verdict is None and self.passes >= self._next_check:
+            self._next_check += self._interval
+            previous, self._best = self._best, self._value()
+            if not previous - self._best > self._least_gain:
+                self.verdict = Verdict(Status.STOPPED, f"{self._interval} epochs gained less than tol")
+
+    def finish(self, verdict: Verdict) -> Answer:
+        return Answer(verdict, self.x, self.evaluate(self.x)[0], math.nan)
+
+
+@parameters
+class _SGDEstimator(LinearEstimator):
+    penalty: str | None = "l2"
+    alpha: float = 1e-4
+    l1_ratio: float | None = 0.15
+    epsilon: float = 0.1
+    max_iter: int | None = 1000
+    tol: float | None = 1e-3
+    n_iter_no_change: int = 5
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    learning_rate: str = "auto"
+    eta0: float = 0.01
+    power_t: float = 0.25
+    average: bool | int | str = "auto"
+    shuffle: bool = True  # Accepted from existing calls: rows are always shuffled.
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+    ) -> Self:
+        """Run epochs until `n_iter_no_change` of them gain less than `tol` times the first objective."""
+        with using_threads():
+            self._check_parameters()
+            data = self._read(X, y, sample_weight, offset)
+            models = self._models(data)
+            if coef_init is not None or intercept_init is not None:
+                zeros = np.zeros((len(models), data.X.shape[1]))
+                self.coef_: Any = zeros if coef_init is None else np.asarray(coef_init, np.float64)
+                self.intercept_: Any = 0.0 if intercept_init is None else intercept_init
+            starts = self._starts(models)
+            if self._method is not None and not isinstance(self._method, SGD):
+                self._streams = []
+                results = [self._solve(*pair) for pair in zip(models, starts, strict=True)]
+            else:
+                self._streams = [self._new_stream(*pair) for pair in zip(models, starts, strict=True)]
+                results = [self._run_epochs(*pair) for pair in zip(models, self._streams, strict=True)]
+            self._store(data, results)
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
+        with using_threads():
+            self._check_parameters()
+            is_first = not hasattr(self, "coef_")
+            data = self._read(X, y, sample_weight, offset, reset=is_first, is_chunk=True)
+            if is_first or data.weights is None or data.weights.any():
+                self._take_chunk(data)
+        return self
+
+    def _take_chunk(self, data: Data) -> None:
+        method, models = self._sgd(), self._models(data)
+        starts = self._starts(models)
+        if not getattr(self, "_streams", None) or starts[0] is None:
+            self._streams = [self._new_stream(*pair) for pair in zip(models, starts, strict=True)]
+        results = []
+        for model, stream, start in zip(models, self._streams, starts, strict=True):
+            if start is not None and not np.array_equal(start, stream.x):  # Someone has assigned `coef_`.
+                stream.state = {"iterate": start, "updates": stream.state.get("updates", 0)}
+            stream.absorb(model, model._objective(), is_derived=method.step is None)
+            # Weights count against the mean of all so far, and not of this chunk.
+            if (boost := model._total_weight / model.n_samples * stream.rows / stream.weight) != 1:
+                weights = (
+                    np.full(model.n_samples, 1 / model.n_samples)
+                    if model._weights is None
+                    else model._weights
+                )
+                model = copy.copy(model)
+                model._weights = boost * weights
+            objective = model._objective()
+            plan = (
+                stream.plan(method, model)
+                if method.step is None
+                else plan_sgd(method, model, objective, stream.x)
+            )
+            settings = Settings(seed=self._seed() + stream.rows)
+            run = plan.run(model, settings, objective, core.StochasticState(**stream.state))
+            results.append(self._drive(_Epochs(run, model, math.inf, 0.0), stream, Limits(passes=1)))
+        self._store(data, results)
+
+    def _penalty(self, total_weight: float) -> tuple[float, float]:
+        share = l1_share(self.penalty, self.l1_ratio)
+        return (0.0, 0.0) if share is None else mixed_penalty(number("alpha", self.alpha), share)
+
+    def _residual_loss(self, reach: float = 1.0) -> losses.Loss:
+        match self.loss:
+            case "squared_error":
+                return losses.squared
+            case "huber":
+                return losses.Huber(number("epsilon", self.epsilon, strict=True))
+        knee = 0.0 if self.loss == "epsilon_insensitive" else math.inf
+        return DeadZone(True, number("epsilon", self.epsilon), knee, reach)
+
+    def _sgd(self) -> SGD:
+        if isinstance(self._method, SGD):
+            return self._method
+        if self._method is not None:
+            raise ValueError(f"partial_fit needs a solver that is an SGD, not {type(self._method).__name__}")
+        choice("learning_rate", self.learning_rate, ("auto", "optimal", "adaptive", "constant", "invscaling"))
+        step: Any = None
+        if self.learning_rate in ("constant", "invscaling"):
+            step = number("eta0", self.eta0, strict=True)
+            step = step if self.learning_rate == "constant" else Polynomial(step, self.power_t)
+        return SGD(step, average=self.average if isinstance(self.average, str) else bool(self.average))
+
+    def _new_stream(self, model: LinearModel, start: Array | None) -> Stream:
+        textbook = self._sgd().step is not None
+        return Stream({"iterate": model._start(Settings(start), textbook=textbook)})
+
+    def _run_epochs(self, model: LinearModel, stream: Stream) -> Result:
+        watched = model
+        if self.early_stopping:
+            share = number("validation_fraction", self.validation_fraction, strict=True, below=1)
+            sides = train_test_split(
+                np.arange(model.n_samples), test_size=share, random_state=self._seed() % 2**32
+            )
+            model, watched = (model._with_rows(np.sort(rows)) for rows in sides)
+            watched = watched._with_penalty(0.0, 0.0)
+        objective = model._objective()
+        stream.absorb(model, objective)
+        plan = plan_sgd(self._sgd(), model, objective, stream.x)
+        run = plan.run(model, Settings(seed=self._seed()), objective, core.StochasticState(**stream.state))
+
+        epochs = 1000 if self.max_iter is None else self.max_iter
+        interval, tol = math.inf, 0.0
+        if self.tol is not None:
+            patience = integer("n_iter_no_change", self.n_iter_no_change)
+            interval, tol = max(patience, _ROWS_BETWEEN_CHECKS // model.n_samples), number("tol", self.tol)
+        limits = Limits.checked(model, None, epochs, self.max_time)
+        result = self._drive(_Epochs(run, watched, interval, tol), stream, limits)
+        if result.status is Status.LIMIT and result.n_passes >= epochs and self.tol is not None:
+            message = f"{type(self).__name__} reached max_iter={epochs} while the objective was still falling"
+            warnings.warn(message, IterationLimitWarning, stacklevel=4)
+        return result
+
+    def _drive(self, run: _Epochs, stream: Stream, limits: Limits | None) -> Result:
+        result = drive(run, limits, Watcher(progress=bool(self.verbose)))
+        if result.status is Status.DIVERGED:
+            raise ValueError(f"{result.message}: lower eta0, or use learning_rate='auto'")
+        stream.keep(run.inner.solver.state())
+        return result
+
+    def _store(self, data: Data, results: list[Result]) -> None:
+        super()._store(data, results)
+        self.t_ = results[0].n_iter + 1.0
+
+
+_RESIDUAL_LOSSES = "squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"
+_MARGIN_LOSSES: dict[str, losses.Loss] = {
+    "hinge": losses.hinge,
+    "log_loss": losses.logistic,
+    "squared_hinge": losses.squared_hinge,
+    "modified_huber": DeadZone(False, 1.0, knee=2.0),
+    "perceptron": DeadZone(False, 0.0, knee=0.0),
+}
+
+
+@parameters
+class SGDClassifier(_SGDEstimator, Classifier):
+    """Minimise the mean loss + alpha times the penalty, for each class against the rest.
+
+    The step is derived from the data, so features need no scaling, unless `learning_rate` is "constant" or
+    "invscaling".
+    """
+
+    loss: str = field(default="hinge", kw_only=False)
+    power_t: float = 0.5
+    n_jobs: int | None = None  # Accepted from existing calls, and without effect.
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
+        """Run one epoch over these rows. The first call must list all the `classes`."""
+        is_first = not hasattr(self, "coef_")
+        if classes is not None:
+            classes = np.unique(classes)
+            if not is_first and not np.array_equal(classes, self.classes_):
+                raise ValueError(f"classes={classes} is not the same as on the first call: {self.classes_}")
+            self._set_classes(classes)
+        elif is_first:
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                "class_weight='balanced' needs all of y at once; give partial_fit a dict instead"
+            )
+        return self._partial_fit(X, y, sample_weight, offset)
+
+    def _has_probabilities(self) -> bool:
+        if self.loss not in ("log_loss", "modified_huber"):
+            raise AttributeError(f"probability estimates are not available for loss={self.loss!r}")
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """Each class's probability against the rest, scaled so that they sum to 1."""
+        scores = self._scores(X, offset)
+        scores = scores * [-1, 1] if scores.shape[1] == 1 else scores
+        if self.loss == "log_loss":
+            return special.softmax(special.log_expit(scores), axis=1)
+        shares = np.clip(scores, -1, 1) + 1
+        shares[~shares.any(axis=1)] = 1
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, offset=offset))
+
+    def _loss(self) -> losses.Loss:
+        choice("loss", self.loss, (*_MARGIN_LOSSES, *_RESIDUAL_LOSSES))
+        return _MARGIN_LOSSES.get(self.loss) or self._residual_loss()
+
+    def _model(self, data: Data, y: Array, weights: Array | None, output: int | None = None) -> LinearModel:
+        return super()._model(data, 2.0 * y - 1, weights, output)
+
+
+@parameters
+class SGDRegressor(_SGDEstimator, Regressor):
+    """Minimise the mean loss + alpha times the penalty. The "poisson" and "gamma" losses have a log link.
+
+    The step is derived from the data, so features need no scaling, unless `learning_rate` is "constant" or
+    "invscaling".
+    """
+
+    loss: str | losses.Loss = field(default="squared_error", kw_only=False)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """Run one epoch over these rows."""
+        return self._partial_fit(X, y, sample_weight, offset)
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The expected value of each row's target."""
+        scores = super().predict(X, offset=offset)
+        return np.exp(scores) if isinstance(self._loss(), losses.Tweedie) else scores
+
+    def _loss(self) -> losses.Loss:
+        if isinstance(self.loss, losses.Loss):
+            return self.loss
+        choice("loss", self.loss, (*_RESIDUAL_LOSSES, "poisson", "gamma"))
+        return self._residual_loss() if self.loss in _RESIDUAL_LOSSES else losses.as_loss(self.loss)
+
+    def _models(self, data: Data) -> list[LinearModel]:
+        (model,) = super()._models(data)
+        if isinstance(model.loss, DeadZone):
+            # The absolute error has no scale of its own, so it borrows that of y.
+            reach = float(np.abs(data.y - np.median(data.y)).mean() or abs(data.y[0])) + self.epsilon
+            model.loss = replace(model.loss, reach=reach or 1.0)
+        return [model]
+
+    def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
+        self.coef_, self.intercept_ = coef[0], intercept

@@ -1,0 +1,125 @@
+"""The SGD estimators, against optima found by other means."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse, special
+from sklearn import linear_model
+
+import sgfast as sg
+from sgfast import estimators as est
+
+rng = np.random.default_rng(0)
+ROWS, ALPHA = 3000, 1e-3
+STANDARD = rng.normal(size=(ROWS, 3))
+UNITS, ORIGIN = np.array([1.0, 1000.0, 5.0]), np.array([0.0, 5000.0, -300.0])
+X = STANDARD * UNITS + ORIGIN
+SIGNAL = STANDARD @ [1.0, -0.5, 0.3]
+REAL = 50 * (SIGNAL + rng.normal(size=ROWS) / 2) + 1000
+SIGNS = np.sign(SIGNAL + rng.logistic(size=ROWS) / 2)
+COUNTS = rng.poisson(20 * np.exp(SIGNAL / 2))
+
+CASES = {
+    "hinge": (SIGNS, lambda z, y: np.maximum(1 - y * z, 0)),
+    "log_loss": (SIGNS, lambda z, y: np.logaddexp(0, -y * z)),
+    "squared_hinge": (SIGNS, lambda z, y: np.maximum(1 - y * z, 0) ** 2),
+    "modified_huber": (SIGNS, lambda z, y: np.where(y * z < -1, -4 * y * z, np.maximum(1 - y * z, 0) ** 2)),
+    "squared_error": (REAL, lambda z, y: (z - y) ** 2 / 2),
+    "huber": (REAL, lambda z, y: special.huber(5, z - y)),
+    "epsilon_insensitive": (REAL, lambda z, y: np.maximum(np.abs(z - y) - 5, 0)),
+    "squared_epsilon_insensitive": (REAL, lambda z, y: np.maximum(np.abs(z - y) - 5, 0) ** 2),
+    "poisson": (COUNTS, lambda z, y: special.kl_div(y, np.exp(z))),
+    "gamma": (COUNTS + 1, lambda z, y: z - np.log(y) + y * np.exp(-z) - 1),
+}
+
+
+def excess(loss, fit):
+    """The relative gap to the optimum that SciPy finds on standardised columns."""
+    y, formula = CASES[loss]
+
+    def objective(p):
+        return formula(STANDARD @ p[:3] + p[3], y).mean() + ALPHA / 2 * ((p[:3] / UNITS) ** 2).sum()
+
+    coef = fit.coef_.ravel()
+    reached = np.append(coef * UNITS, fit.intercept_ + coef @ ORIGIN)
+    return objective(reached) / optimize.minimize(objective, reached, method="Nelder-Mead").fun - 1
+
+
+def estimator(loss, **parameters):
+    kind = est.SGDClassifier if CASES[loss][0] is SIGNS else est.SGDRegressor
+    return kind(loss, alpha=ALPHA, epsilon=5, **parameters)
+
+
+@pytest.mark.parametrize("loss", CASES)
+def test_fit_nears_the_optimum_on_raw_columns(loss):
+    assert excess(loss, estimator(loss).fit(X, CASES[loss][0])) < 0.005
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("loss", CASES)
+def test_partial_fit_recovers_from_tiny_first_chunks(loss, layout):
+    y, fit = CASES[loss][0], estimator(loss)
+    classes = {"classes": [-1, 1]} if y is SIGNS else {}
+    twins = np.array([X[0], X[0] * (1 + 1e-9)])  # They suggest that no column varies.
+    for row, target in zip(twins, (y.min(), y.max()), strict=True):
+        fit.partial_fit(layout(row[None]), [target], **classes)
+    for rows in 3 * np.array_split(np.arange(ROWS), 30):
+        fit.partial_fit(layout(X[rows]), y[rows])
+    assert excess(loss, fit) < 0.02
+
+
+def test_perceptron_separates_what_can_be_separated():
+    labels = np.digitize(SIGNAL, [0])
+    assert est.SGDClassifier("perceptron").fit(X, labels).score(X, labels) > 0.98
+
+
+def test_a_given_step_is_scikit_learns_update():
+    parameters = {"learning_rate": "invscaling", "eta0": 0.05, "alpha": 0.1}
+    ours, theirs = est.SGDRegressor(**parameters), linear_model.SGDRegressor(**parameters)
+    for i in range(30):
+        for fit in (ours, theirs):
+            fit.partial_fit(STANDARD[i : i + 1], SIGNAL[i : i + 1])
+    assert_allclose(ours.coef_, theirs.coef_)
+    assert_allclose(ours.intercept_, theirs.intercept_)
+    assert ours.t_ == theirs.t_
+    with pytest.warns(sg.ConvergenceWarning), pytest.raises(ValueError, match="lower eta0"):
+        est.SGDRegressor(**parameters).fit(X, REAL)
+
+
+def test_weights_count_across_chunks():
+    fit = est.SGDRegressor()
+    for _ in range(300):
+        fit.partial_fit([[0.0]], [0.0], sample_weight=[1]).partial_fit([[0.0]], [1.0], sample_weight=[3])
+    fit.partial_fit([[0.0]], [100.0], sample_weight=[0])
+    assert fit.intercept_[0] == pytest.approx(0.75, abs=0.03)
+
+
+def test_a_stream_carries_on_after_fit_pickling_or_assignment():
+    fit = est.SGDRegressor().fit(X[:1000], REAL[:1000])
+    twin = pickle.loads(pickle.dumps(fit))
+    assert_array_equal(fit.partial_fit(X, REAL).coef_, twin.partial_fit(X, REAL).coef_)
+    fit.coef_ = np.zeros(3)
+    assert abs(fit.partial_fit(X[:1], REAL[:1]).coef_[0]) < twin.coef_[0] / 10
+
+
+def test_classes_against_the_rest():
+    labels = np.array(["a", "b", "c"])[(STANDARD + rng.normal(size=(ROWS, 3)) / 2).argmax(axis=1)]
+    fit = est.SGDClassifier("log_loss", alpha=ALPHA).fit(STANDARD, labels)
+    exact = [linear_model.LogisticRegression(C=1 / (ALPHA * ROWS)).fit(STANDARD, labels == k) for k in "abc"]
+    shares = np.column_stack([model.predict_proba(STANDARD)[:, 1] for model in exact])
+    assert_allclose(fit.predict_proba(STANDARD), shares / shares.sum(axis=1, keepdims=True), atol=0.03)
+    with pytest.raises(ValueError, match="not among the classes"):
+        fit.partial_fit(STANDARD[:1], ["d"])
+    with pytest.raises(ValueError, match="classes must be passed"):
+        est.SGDClassifier().partial_fit(STANDARD, labels)
+
+
+def test_stopping_rules_and_solvers():
+    assert estimator("log_loss", tol=None, max_iter=3).fit(X, SIGNS).n_iter_ == 3
+    assert estimator("log_loss", early_stopping=True).fit(X, SIGNS).n_iter_ < 50
+    with pytest.warns(sg.ConvergenceWarning, match="max_iter=2"):
+        estimator("log_loss", max_iter=2).fit(X, SIGNS)
+    for solver in (sg.SGD(batch_size=16, momentum=0.5), sg.SAGA()):
+        assert excess("log_loss", estimator("log_loss", solver=solver).fit(X, SIGNS)) < 0.005

@@ -1,0 +1,300 @@
+"""The estimators against scikit-learn's checks, its fits and its tools."""
+
+import pickle
+import pickletools
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model, svm
+from sklearn.base import clone
+from sklearn.datasets import load_iris, load_svmlight_file
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import sgfast as sg
+from sgfast import estimators as est
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(200, 5)) + np.arange(5)
+SIGNAL = (X - np.arange(5)) @ [1.0, -0.7, 0.0, 0.3, 0.0]
+WEIGHTS = rng.uniform(0.2, 3, 200)
+OFFSET = rng.normal(size=200) / 2
+NOISY = SIGNAL + rng.normal(size=200)
+TARGETS = {
+    "real": NOISY,
+    "column": NOISY[:, None],
+    "several": np.column_stack([NOISY, rng.normal(size=200) - SIGNAL]),
+    "counts": rng.poisson(np.exp(SIGNAL / 2)),
+    "amounts": rng.gamma(2, np.exp(SIGNAL / 2)),
+    "two": np.where(NOISY > 0.5, "yes", "no"),
+    "three": np.array([7, -1, 3])[np.digitize(NOISY, [-0.5, 1])],
+}
+
+
+def peer(name):
+    return svm.LinearSVC if name == "LinearSVC" else getattr(linear_model, name)
+
+
+def target_for(estimator):
+    return TARGETS["three" if sklearn.base.is_classifier(estimator) else "amounts"]
+
+
+@pytest.mark.filterwarnings("ignore:.*every target is the same")  # One check gives a class no weight.
+@pytest.mark.parametrize("name", est.__all__)
+def test_scikit_learns_checks(name):
+    estimator = getattr(est, name)()
+    if hasattr(estimator, "alphas"):
+        estimator.set_params(alphas=10)
+    excused = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    expected = dict.fromkeys(excused, "repeated rows are drawn in another order") if "SGD" in name else None
+    check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
+    check_dataframe_column_names_consistency(name, estimator)
+
+
+SAGA = {"solver": "saga", "max_iter": 10**5, "tol": 1e-10}
+NEWTON = {"solver": "newton-cholesky", "tol": 1e-12}
+DESCENT = {"tol": 1e-14, "max_iter": 10**5}
+LIBLINEAR = {"tol": 1e-10, "max_iter": 10**6, "fit_intercept": False, "random_state": 0}
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize(
+    ("name", "target", "parameters"),
+    [
+        ("LogisticRegression", "two", {"C": 0.1, "class_weight": "balanced", **NEWTON}),
+        ("LogisticRegression", "three", {"class_weight": {7: 3.0}, **NEWTON}),
+        ("LogisticRegression", "two", {"penalty": None, "fit_intercept": False, **NEWTON}),
+        ("LogisticRegression", "two", {"C": np.inf, **NEWTON}),
+        ("LogisticRegression", "two", {"C": 0.05, "penalty": "l1", "l1_ratio": 1, **SAGA}),
+        ("LogisticRegression", "three", {"C": 0.05, "l1_ratio": 0.5, **SAGA}),
+        ("LinearSVC", "three", {"class_weight": "balanced", **LIBLINEAR}),
+        ("LinearSVC", "two", {"loss": "hinge", "C": 0.1, "class_weight": {"no": 2}, **LIBLINEAR}),
+        ("LinearSVC", "two", {"penalty": "l1", "C": 0.02, **LIBLINEAR, "tol": 1e-8}),
+        ("LinearRegression", "real", {}),
+        ("LinearRegression", "column", {}),
+        ("LinearRegression", "several", {"fit_intercept": False}),
+        ("LinearRegression", "several", {"positive": True}),
+        ("Ridge", "column", {"alpha": 30}),
+        ("Ridge", "several", {"alpha": np.array([3.0, 300.0])}),
+        ("Lasso", "several", {"alpha": 0.1, **DESCENT}),
+        ("Lasso", "real", {"alpha": 0.01, "positive": True, **DESCENT}),
+        ("ElasticNet", "column", {"alpha": 0.2, "l1_ratio": 0.3, **DESCENT}),
+        ("PoissonRegressor", "counts", {"alpha": 0.1, **NEWTON}),
+        ("GammaRegressor", "amounts", {"alpha": 0, **NEWTON}),
+        ("TweedieRegressor", "counts", {"power": 1.5, **NEWTON}),
+        ("TweedieRegressor", "amounts", {"power": 3, "alpha": 0.1, "tol": 1e-12}),
+        ("TweedieRegressor", "real", NEWTON),
+    ],
+)
+def test_same_call_gives_the_same_fit(name, target, parameters, layout):
+    y = TARGETS[target]
+    theirs = peer(name)(**parameters).fit(X, y, sample_weight=WEIGHTS)
+    ours = getattr(est, name)(**{**parameters, "tol": 1e-12}).fit(layout(X), y, sample_weight=WEIGHTS)
+    assert {key for key in vars(theirs) if key.endswith("_")} - {"solver_"} <= set(dir(ours))
+    for attribute in ("coef_", "intercept_"):
+        assert np.shape(getattr(ours, attribute)) == np.shape(getattr(theirs, attribute))
+    assert_allclose(ours.coef_, theirs.coef_, atol=2e-5)
+    assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
+    for method in ("predict_proba", "predict_log_proba", "decision_function"):
+        if hasattr(theirs, method):
+            assert_allclose(getattr(ours, method)(layout(X)), getattr(theirs, method)(X), atol=1e-4)
+    assert ours.predict(X).shape == theirs.predict(X).shape
+    assert ours.score(X, y, WEIGHTS) == pytest.approx(theirs.score(X, y, sample_weight=WEIGHTS), abs=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name in est.__all__ if name != "TweedieRegressorCV"])
+def test_takes_every_parameter_that_scikit_learn_does(name):
+    parameters = peer(name)().get_params()
+    parameters = {key: value for key, value in parameters.items() if value != "warn"}
+    estimator = getattr(est, name)(**parameters)
+    scaled, y = X - np.arange(5), target_for(estimator)
+    theirs = peer(name)(**parameters).fit(scaled, y)
+    assert estimator.fit(scaled, y).score(scaled, y) > theirs.score(scaled, y) - 0.03
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "parameters"),
+    [
+        ("LogisticRegression", "a9a", NEWTON),
+        ("LogisticRegression", "german.numer", NEWTON),
+        ("LogisticRegression", "dna.scale", {"C": 0.1, **NEWTON}),
+        ("LinearRegression", "cpusmall", {"tol": 1e-14}),
+        ("Ridge", "cpusmall", {"solver": "svd"}),
+        ("Lasso", "cpusmall", DESCENT),
+        ("PoissonRegressor", "cpusmall", NEWTON),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:sklearn")
+def test_agrees_on_real_data(name, data, parameters, data_folder):
+    features, y = load_svmlight_file(data_folder / "libsvm" / data)
+    theirs = peer(name)(**parameters).fit(features.toarray(), y)
+    ours = getattr(est, name)(**{**parameters, "tol": 1e-13}).fit(features, y)
+    sizes = features.toarray().std(axis=0)
+    assert_allclose(ours.coef_ * sizes, theirs.coef_ * sizes, atol=1e-5 * np.abs(theirs.coef_ * sizes).max())
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(60, 8), (10, 40), (12, 2500)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_least_squares_with_many_solutions_returns_the_shortest(shape, intercept, layout):
+    random = np.random.default_rng(1)
+    features = random.normal(size=shape) * random.uniform(0.1, 10, shape[1])
+    features[:, 1], features[:, 2], features[:, 3] = 3 * features[:, 0], 0, 5
+    y, weights = random.normal(size=shape[0]), random.integers(0, 4, shape[0])
+    theirs = linear_model.LinearRegression(fit_intercept=intercept).fit(features, y, weights)
+    ours = est.LinearRegression(fit_intercept=intercept).fit(layout(features), y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-8)
+    if layout is np.asarray:
+        assert ours.rank_ == theirs.rank_
+        assert_allclose(ours.singular_[: ours.rank_], theirs.singular_[: ours.rank_])
+
+
+def test_least_squares_keeps_columns_in_tiny_and_huge_units():
+    k = np.arange(50.0)
+    features = np.column_stack([1.6e12 + 1000 * k, 1e-9 * np.sin(k)])
+    fit = est.LinearRegression().fit(features, 3 * k + 1 + 2 * np.sin(k))
+    assert_allclose(fit.coef_, [0.003, 2e9], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_positive_coefficients_match_nnls(seed):
+    from scipy.optimize import nnls
+
+    random = np.random.default_rng(seed)
+    features = random.normal(size=(40, 15)) @ random.normal(size=(15, 15))
+    y = random.normal(size=40)
+    fit = est.LinearRegression(positive=True, fit_intercept=False).fit(features, y)
+    assert_allclose(fit.coef_, nnls(features, y)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_svm_takes_any_penalty_on_raw_columns(loss, penalty):
+    features, y = load_iris(return_X_y=True)
+    fit = est.LinearSVC(penalty, loss).fit(features + 1000, y)
+    assert all(result.converged for result in fit.result_)
+    assert fit.score(features + 1000, y) > 0.92
+
+
+def test_offset_is_a_known_part_of_the_prediction():
+    fit = est.PoissonRegressor(alpha=0).fit(np.zeros((2, 1)), [2, 9], offset=np.log([1, 10]))
+    assert_allclose(fit.predict(np.zeros((2, 1)), offset=np.log([3, 5])), [3, 5], rtol=1e-6)
+    shifted = est.Ridge().fit(X, NOISY - OFFSET)
+    fit = est.Ridge().fit(X, NOISY, offset=OFFSET)
+    assert_allclose(fit.predict(X, offset=OFFSET), shifted.predict(X) + OFFSET)
+
+
+@pytest.mark.parametrize("name", est.__all__)
+def test_an_offset_in_fit_is_needed_ever_after(name):
+    estimator = getattr(est, name)()
+    y = target_for(estimator)
+    offset = np.column_stack([OFFSET, -OFFSET, 0 * OFFSET]) if y.dtype.kind == "i" else OFFSET
+    estimator.fit(X, y, offset=offset)
+    assert np.isfinite(estimator.score(X, y, offset=offset))
+    for call in (lambda: estimator.predict(X), lambda: estimator.score(X, y)):
+        with pytest.raises(ValueError, match="fitted with an offset"):
+            call()
+    with pytest.raises(ValueError, match="offset must have shape"):
+        estimator.predict(X, offset=offset[:5])
+    with pytest.raises(ValueError, match="offset must have shape"):
+        estimator.fit(X, y, offset=np.zeros((200, 4)))
+
+
+def test_penalty_factor_is_a_change_of_units():
+    factors = np.array([0.5, 1, 2, 4, 0.1])
+    fit = est.Lasso(0.1, penalty_factor=factors, tol=1e-13).fit(X, NOISY)
+    rescaled = linear_model.Lasso(0.1, **DESCENT).fit(X / factors, NOISY)
+    assert_allclose(fit.coef_, rescaled.coef_ / factors, atol=1e-6)
+
+
+def test_l1_for_counts_meets_its_optimality_conditions():
+    y = TARGETS["counts"]
+    fit = est.PoissonRegressor(alpha=0.1, l1_ratio=1, tol=1e-13).fit(X, y)
+    pull = X.T @ (y - fit.predict(X)) / len(y)
+    is_zero = fit.coef_ == 0
+    assert is_zero.any() and (np.abs(pull[is_zero]) < 0.1).all()
+    assert_allclose(pull[~is_zero], 0.1 * np.sign(fit.coef_[~is_zero]), atol=1e-5)
+
+
+def test_limits_solver_and_warm_start():
+    y = TARGETS["two"]
+    best = est.LogisticRegression().fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        short = est.LogisticRegression(max_iter=1, warm_start=True).fit(X, y)
+    assert short.n_iter_ == [1] and short.result_.status is sg.Status.LIMIT
+    assert short.set_params(max_iter=100).fit(X, y).n_iter_ < best.n_iter_
+    assert est.LogisticRegression(max_time=0).fit(X, y).result_.status is sg.Status.LIMIT
+    dual = est.LogisticRegression(solver=sg.SDCA(), C=0.1, max_iter=1000).fit(X, y)
+    assert isinstance(dual.result_.method, sg.SDCA) and dual.result_.converged
+    with pytest.raises(ValueError, match="cannot start from"):
+        short.fit(X[:, :3], y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (est.LogisticRegression(C=0), "C must be"),
+        (est.LogisticRegression(l1_ratio=2), "l1_ratio must be"),
+        (est.LogisticRegression(solver="magic"), "solver must be"),
+        (est.LogisticRegression(class_weight={7: -1}), "class_weight must be"),
+        (est.LinearSVC(multi_class="crammer_singer"), "multi_class must be"),
+        (est.Ridge(alpha=[1, 2]), "2 entries"),
+        (est.Lasso(penalty_factor=[1, 2]), "penalty_factor must have shape"),
+        (est.TweedieRegressor(power=1.5, link="identity"), "identity link"),
+    ],
+)
+def test_bad_parameters_are_named(estimator, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(X, target_for(estimator))
+    with pytest.raises(NotFittedError):
+        estimator.predict(X)
+
+
+@pytest.mark.parametrize("name", est.__all__)
+def test_pickle_holds_neither_data_nor_compiled_objects(name):
+    estimator = getattr(est, name)()
+    if hasattr(estimator, "alphas"):
+        estimator.set_params(alphas=3)
+    many, y = np.tile(X, (20, 1)), np.tile(target_for(estimator), 20)
+    saved = pickle.dumps(estimator.fit(many, y))
+    assert len(saved) < y.nbytes
+    assert not any("sgfast._core" in str(argument) for _, argument, _ in pickletools.genops(saved))
+    assert_array_equal(pickle.loads(saved).predict(X), estimator.predict(X))
+
+
+def test_grid_search_in_other_processes():
+    def search(logistic, n_jobs):
+        grid = {"logisticregression__C": [1e-3, 1.0]}
+        return GridSearchCV(make_pipeline(StandardScaler(), logistic), grid, n_jobs=n_jobs)
+
+    ours = search(est.LogisticRegression(), 2).fit(X, TARGETS["three"])
+    theirs = search(linear_model.LogisticRegression(**NEWTON), 1).fit(X, TARGETS["three"])
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+
+
+def test_offsets_are_routed_through_a_pipeline():
+    y = TARGETS["counts"]
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = est.PoissonRegressor().set_fit_request(offset=True).set_score_request(offset=True)
+        pipeline = make_pipeline(StandardScaler(with_std=False), model)
+        scores = cross_val_score(pipeline, X, y, cv=KFold(2), params={"offset": OFFSET})
+    by_hand = clone(model).fit(X[100:], y[100:], offset=OFFSET[100:])
+    assert scores[0] == pytest.approx(by_hand.score(X[:100], y[:100], offset=OFFSET[:100]), rel=1e-4)
+
+
+def test_the_core_does_not_import_the_extras():
+    program = (
+        "import sys, sgfast as sg; p = sg.LinearModel([[0.], [1], [3]], [0, 2, 1], loss='squared', l2=1);"
+        "p.covariance(sg.path(p, 2).results[0].x); assert not {'sklearn', 'matplotlib'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,0 +1,177 @@
+"""Paths against separate fits, and cross-validation against scikit-learn or a plain loop."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.metrics import make_scorer, mean_absolute_error, mean_poisson_deviance
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+
+import sgfast as sg
+from sgfast import estimators as est
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(240, 8)) * (rng.random((240, 8)) < 0.7) + [3, 0, 0, 0, 0, 0, 0, 0]
+SIGNAL = X[:, :3] @ [0.5, -0.7, 0.3] - 1.5
+REAL, COUNTS = SIGNAL + rng.normal(size=240), rng.poisson(np.exp(SIGNAL))
+CLASSES = np.digitize(REAL, [-0.5, 0.5])
+WEIGHTS, OFFSET, GROUPS = rng.integers(0, 4, 240) / 2, rng.normal(size=240) / 3, np.arange(240) // 10
+TARGETS = {"squared": REAL, "poisson": COUNTS, "logistic": REAL > 0, "softmax": CLASSES, "hinge": REAL > 0}
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("l2", "l1"), [(0, 1), (1, 0), (0.5, np.arange(8.0))])
+@pytest.mark.parametrize("loss", TARGETS)
+def test_each_fit_on_a_path_is_the_optimum(loss, l2, l1, layout):
+    def model(strength):
+        more = {} if loss == "softmax" else {"offset": OFFSET, "intercept": layout is np.asarray}
+        penalty = {"l2": strength * l2, "l1": strength * l1}
+        return sg.LinearModel(layout(X), TARGETS[loss], loss=loss, sample_weight=WEIGHTS, **penalty, **more)
+
+    path = sg.path(model(1), 5)
+    assert path.converged
+    for strength, result, coef in zip(path.strengths, path.results, path.coef, strict=True):
+        alone = model(strength)
+        assert result.fun == pytest.approx(alone.value(result.x), rel=1e-10)
+        assert result.fun <= sg.minimize(alone, tol=1e-10).fun * (1 + 1e-8)
+        assert_allclose(coef, alone.split(result.x)[0])
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson", "softmax"])
+def test_a_path_starts_where_the_first_coefficient_is_about_to_move(loss):
+    path = sg.path(sg.LinearModel(X, TARGETS[loss], loss=loss, l1=np.arange(8.0)), 2, ratio=0.99, tol=1e-12)
+    assert not path.coef[0][..., 1:].any() and path.coef[1][..., 1:].any()
+
+
+def test_a_near_exact_fit_returns_to_the_real_rows():
+    y = 1e6 * SIGNAL + rng.normal(size=240) * 1e-3
+    result = sg.path(sg.LinearModel(X, y, loss="squared", l2=1), [1, 1e-3, 1e-9, 1e-20, 0]).results[-1]
+    assert result.fun == pytest.approx(sg.minimize(sg.LinearModel(X, y, loss="squared")).fun, rel=1e-5)
+
+
+def test_warm_starts_save_passes():
+    path = sg.path(sg.LinearModel(X, COUNTS, loss="poisson", l1=1), 30)
+    cold = [sg.minimize(sg.LinearModel(X, COUNTS, loss="poisson", l1=l1)) for l1 in path.strengths]
+    assert sum(result.n_passes for result in path.results) < 0.7 * sum(result.n_passes for result in cold)
+
+
+def test_bad_paths_are_refused():
+    with pytest.raises(ValueError, match="give it one"):
+        sg.path(sg.LinearModel(X, REAL, loss="squared"))
+    with pytest.raises(ValueError, match="nonnegative"):
+        sg.path(sg.LinearModel(X, REAL, loss="squared", l1=1), [1, -1])
+
+
+def test_plot_draws_the_coefficients_and_keeps_names_as_text():
+    from matplotlib.figure import Figure
+
+    path = sg.path(sg.LinearModel(X, REAL, loss="squared", l1=1), 10, ratio=0.3)
+    ax = path.plot(Figure().subplots(), names=[f"${j}^^$" for j in range(8)])
+    ax.figure.draw_without_rendering()
+    assert len(ax.lines) == path.coef.any(axis=0).sum()
+    assert_allclose(ax.lines[0].get_ydata(), path.coef[::-1, np.abs(path.coef).max(axis=0).argmax()])
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("LassoCV", {}),
+        ("LassoCV", {"cv": TimeSeriesSplit(3), "fit_intercept": False}),
+        ("LassoCV", {"alphas": [0.01, 0.3, 0.1], "positive": True}),
+        ("ElasticNetCV", {"l1_ratio": [0.2, 0.9], "cv": ShuffleSplit(3, random_state=0)}),
+    ],
+)
+@pytest.mark.parametrize("rows", [240, 12])
+def test_least_squares_cv_matches_scikit_learn(name, parameters, rows):
+    parameters = {"alphas": 12, "eps": 0.01, "tol": 1e-13, "max_iter": 10**6, **parameters}
+    data = X[:rows], REAL[:rows], WEIGHTS[:rows] + (rows < 100)
+    ours, theirs = (getattr(module, name)(**parameters).fit(*data) for module in (est, linear_model))
+    for attribute in ("alphas_", "mse_path_", "alpha_", "coef_", "intercept_"):
+        assert np.shape(getattr(ours, attribute)) == np.shape(getattr(theirs, attribute))
+        assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("y", [REAL > 0, np.array(["a", "b", "c"])[CLASSES]], ids=["two", "three"])
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"scoring": "neg_log_loss", "use_legacy_attributes": False, "class_weight": "balanced"},
+        {"scoring": "balanced_accuracy", "refit": False, "l1_ratios": [0.0]},
+    ],
+)
+def test_logistic_cv_matches_scikit_learn(y, parameters):
+    parameters = {"Cs": [0.01, 1, 0.1], "cv": 3, "tol": 1e-13, "solver": "newton-cholesky", **parameters}
+    ours, theirs = (m.LogisticRegressionCV(**parameters).fit(X, y, WEIGHTS + 1) for m in (est, linear_model))
+    assert ours.n_iter_.shape == theirs.n_iter_.shape
+    for attribute in ("Cs_", "C_", "scores_", "coefs_paths_", "coef_", "intercept_"):
+        mine, expected = getattr(ours, attribute), getattr(theirs, attribute)
+        if isinstance(expected, dict):
+            assert mine.keys() == expected.keys()
+            mine, expected = list(mine.values()), list(expected.values())
+        assert_allclose(mine, expected, atol=1e-5, strict=True)
+    assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-5)
+
+
+def reads_its_rows(estimator, X, y, sample_weight):
+    assert len(X["kind"]) == len(y)
+    return -mean_absolute_error(y, estimator.predict(X), sample_weight=sample_weight)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "error"),
+    [
+        (None, mean_poisson_deviance),
+        ("neg_mean_absolute_error", mean_absolute_error),
+        (reads_its_rows, mean_absolute_error),
+    ],
+)
+def test_groups_weights_offsets_and_frames_match_a_plain_loop(scoring, error):
+    table = pd.DataFrame(X[:, :3], columns=list("abc")).assign(kind=np.array(["u", "v"])[GROUPS % 2])
+    common = {"power": 1, "l1_ratio": 0.5, "tol": 1e-13}
+    fit = est.TweedieRegressorCV(alphas=4, cv=GroupKFold(3), scoring=scoring, **common)
+    fit.fit(table, COUNTS, WEIGHTS, offset=OFFSET, groups=GROUPS)
+
+    def alone(alpha, rows):
+        model = est.TweedieRegressor(alpha=alpha, **common)
+        return model.fit(table.iloc[rows], COUNTS[rows], WEIGHTS[rows], offset=OFFSET[rows])
+
+    for fold, (train, test) in enumerate(GroupKFold(3).split(X, groups=GROUPS)):
+        for alpha, score in zip(fit.alphas_, fit.scores_[:, fold], strict=True):
+            predictions = alone(alpha, train).predict(table.iloc[test], offset=OFFSET[test])
+            assert -score == pytest.approx(
+                error(COUNTS[test], predictions, sample_weight=WEIGHTS[test]), rel=1e-5
+            )
+    assert fit.alpha_ == fit.alphas_[fit.scores_.mean(axis=1).argmax()]
+    assert_allclose(fit.coef_, alone(fit.alpha_, slice(None)).coef_, atol=1e-5)
+
+
+def test_groups_and_weights_are_routed():
+    scoring = make_scorer(mean_absolute_error, greater_is_better=False)
+    direct = est.LassoCV(alphas=5, cv=GroupKFold(3), scoring=scoring).fit(X, REAL, WEIGHTS, groups=GROUPS)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = est.LassoCV(alphas=5, cv=GroupKFold(3), scoring=scoring.set_score_request(sample_weight=True))
+        make_pipeline(model.set_fit_request(sample_weight=True)).fit(
+            X, REAL, groups=GROUPS, sample_weight=WEIGHTS
+        )
+    assert_allclose(model.scores_, direct.scores_)
+
+
+@pytest.mark.parametrize(
+    "estimator", [est.LassoCV(alphas=5), est.LogisticRegressionCV(Cs=[1e-3], scoring="roc_auc")]
+)
+def test_folds_do_not_copy_x(estimator):
+    features = np.random.default_rng(1).normal(size=(8000, 150))
+    tracemalloc.start()
+    estimator.set_params(cv=KFold(2)).fit(features, features[:, 0] > 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < features.nbytes / 3
