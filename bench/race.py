@@ -3,32 +3,23 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
 
 import shortlist
 from datasets import MissingData
 from jobs import JOBS, SUITES, Job, Problem
 from objective import GAP, objective
-from peers import THREADS, peers_for
+from peers import peers_for
 from report import Outcome, print_outcome, print_race_header
 from search import FIRST_LIMIT, log, search
+from through import ENTRANCES, LAYOUTS, in_layout
 from timing import DidNotFinish, PeerProcess, Run, repeat, timed
 
 
-def fit_sgfast(problem: Problem) -> tuple[Any, Any]:
-    """All that sgfast is timed for: from raw arrays to ((coef, intercept), result)."""
-    import sgfast as sg
-
-    model = sg.LinearModel(problem.X, problem.y, **problem.arguments)
-    result = sg.minimize(model, tol=GAP, n_threads=THREADS)
-    return model.split(result.x), result
-
-
-def time_sgfast(problem: Problem, outcome: Outcome) -> None:
-    import sgfast  # noqa: F401 (imported off the clock, like the peers)
-
+def time_sgfast(problem: Problem, outcome: Outcome, options: argparse.Namespace) -> None:
     try:
-        seconds, (solution, outcome.result) = repeat(lambda: timed(lambda: fit_sgfast(problem)))[0]
+        fit = ENTRANCES[options.through](problem)
+        X = in_layout(outcome.job, problem, options.layout, categories=options.through == "estimators")
+        seconds, (solution, outcome.result) = repeat(lambda: timed(lambda: fit(X)))[0]
     except (ValueError, TypeError, RuntimeError) as error:
         log(f"{outcome.job.name}: sgfast failed: {error!r}")
         return
@@ -68,7 +59,7 @@ def race(job: Job, options: argparse.Namespace) -> Outcome:
     if not known.runs:
         log(f"{job.name}: no peer is shortlisted; run with --search")
     if not options.peers_only:
-        time_sgfast(problem, outcome)
+        time_sgfast(problem, outcome, options)
     if options.search and options.peers_only:
         outcome.peer_runs += known.runs  # just measured, and there is nothing to set beside them
     elif not options.alone:
@@ -84,6 +75,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--plot", type=Path, metavar="DIR", help="draw gap against time, and the ratios")
     parser.add_argument("--search", action="store_true", help="try every peer first; rewrite the shortlist")
     parser.add_argument("--among", nargs="+", metavar="PEER", help="search only these, such as 'glum/*'")
+    parser.add_argument("--through", choices=ENTRANCES, default="minimize", help="how sgfast is called")
+    parser.add_argument("--layout", choices=LAYOUTS, default="rows", help="how sgfast is given X")
     sides = parser.add_mutually_exclusive_group()
     sides.add_argument("--alone", action="store_true", help="time only sgfast")
     sides.add_argument("--peers-only", action="store_true", help="time only the peers")
