@@ -4,6 +4,7 @@ from .base import Method
 from .curvature import LBFGS, CubicNewton, Newton, NewtonCG, ProxNewton, TrustRegion
 from .dual import SDCA, AugmentedLagrangian
 from .gradient_descent import GradientDescent
+from .levenberg_marquardt import LevenbergMarquardt
 from .sgd import SGD
 from .variance_reduced import SAGA, SVRG
 
@@ -16,6 +17,7 @@ __all__ = [
     "AugmentedLagrangian",
     "CubicNewton",
     "GradientDescent",
+    "LevenbergMarquardt",
     "Method",
     "Newton",
     "NewtonCG",

@@ -8,7 +8,7 @@ from ..problems.base import Problem, Trait
 from ..runs import Run, Settings
 
 # In the order in which an error suggests them.
-_FAVOURITES = ("ProxNewton", "LBFGS", "NewtonCG", "SDCA", "AugmentedLagrangian", "SGD")
+_FAVOURITES = ("LevenbergMarquardt", "ProxNewton", "LBFGS", "NewtonCG", "SDCA", "AugmentedLagrangian", "SGD")
 
 
 class Method(ABC):

@@ -3,6 +3,7 @@
 from .base import Problem
 from .functions import Expectation, FiniteSum, Function
 from .gradient_check import check_gradient
+from .least_squares import LeastSquares
 from .linear import LinearModel
 
-__all__ = ["Expectation", "FiniteSum", "Function", "LinearModel", "Problem", "check_gradient"]
+__all__ = ["Expectation", "FiniteSum", "Function", "LeastSquares", "LinearModel", "Problem", "check_gradient"]
