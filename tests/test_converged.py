@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference import LOSSES, Reference, assert_optimal, draw_targets
+from reference import LOSSES, SMOOTH_LOSSES, Reference, assert_optimal, draw_targets
 from scipy import sparse
 
 import sgfast as sg
@@ -56,3 +56,57 @@ def test_defaults_keep_their_promise(loss, penalty, seed):
     assert_optimal(reference, sg.minimize(reference.model()), optimum=optimum)
     for tol in (1e-2, 1e-5):
         assert_optimal(reference, sg.minimize(reference.model(), tol=tol), tol, optimum)
+
+
+def word_counts(loss, seed, rows=80, features=4000):
+    """Far too wide for a factor, with a few common columns and many rare ones, in three kinds of unit."""
+    rng = np.random.default_rng([LOSSES.index(loss), seed])
+    X = rng.poisson(8 / np.arange(1, features + 1), (rows, features)).astype(float)
+    signal = X @ rng.normal(size=features)
+    if seed % 3 == 1:
+        X /= np.linalg.norm(X, axis=1, keepdims=True)
+    elif seed % 3 == 2:
+        X *= 10 ** rng.uniform(-2, 2, features)
+    return X, draw_targets(rng, loss, signal / signal.std()), rng
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("loss", LOSSES)
+def test_wide_data_with_l2(loss, seed):
+    X, y, rng = word_counts(loss, seed)
+    options = {"l2": 10 ** rng.uniform(-7, 0), "intercept": rng.random() < 0.7}
+    # The optimum lies in the span of the rows.
+    optimum = Reference(np.linalg.qr(X.T, "r").T, y, loss, **options).optimum()
+    reference = Reference(sparse.csr_array(X), y, loss, **options)
+    for tol in (1e-3, 1e-8):
+        assert_optimal(reference, sg.minimize(reference.model(), tol=tol, max_epochs=50_000), tol, optimum)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("loss", SMOOTH_LOSSES)
+def test_wide_data_with_l1(loss, seed):
+    X, y, rng = word_counts(loss, seed, rows=40)
+    reference = Reference(sparse.csr_array(X), y, loss, l1=10 ** rng.uniform(-4, -2))
+    result = sg.minimize(reference.model())
+    # Any column that could lower the value pulls at least as hard as the penalty.
+    pulls = np.abs(reference.gradient(result.x)).reshape(-1, reference.outputs)[:-1].max(axis=1)
+    optimum = Reference(
+        np.unique(X[:, pulls > 0.9 * reference.l1], axis=1), y, loss, l1=reference.l1
+    ).optimum()
+    assert_optimal(reference, result, optimum=optimum)
+    assert_optimal(reference, sg.minimize(reference.model(), tol=1e-3), 1e-3, optimum)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("loss", SMOOTH_LOSSES)
+def test_one_hot_tables_with_raw_columns(loss, seed):
+    rng = np.random.default_rng([LOSSES.index(loss), seed])
+    levels = [np.eye(count)[(count * rng.random(2000) ** 3).astype(int)] for count in (4, 70, 12)]
+    Z = np.hstack([*levels, rng.normal(size=(2000, 2))])
+    y = draw_targets(rng, loss, Z @ rng.normal(size=88) / 2)
+    Z[:, -2:] = Z[:, -2:] * [1e3, 5] + [0, 2000]
+    reference = Reference(sparse.csr_array(Z) if seed % 2 else Z, y, loss, l2=10 ** rng.uniform(-9, -3))
+    optimum = reference.optimum()
+    for method in (None, sg.LBFGS()):
+        for tol in (1e-3, 1e-8):
+            assert_optimal(reference, sg.minimize(reference.model(), method, tol=tol), tol, optimum)
