@@ -7,7 +7,7 @@ namespace sgfast {
 LBFGS::LBFGS(Objective& objective, const Vector& x0, Preconditioning preconditioning, Index memory,
              double line_accuracy)
     : DescentSolver(objective, x0, std::move(preconditioning),
-                    {.thrift = 0.12, .line_accuracy = knob("ACC", line_accuracy)}),
+                    {.thrift = 0.12, .line_accuracy = line_accuracy}),
       memory_(memory) {}
 
 double LBFGS::choose_direction(double /*target*/, Vector& direction) {
