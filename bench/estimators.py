@@ -9,6 +9,7 @@ from report import duration, print_header, print_row
 from sklearn import linear_model, svm
 from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
+from threadpoolctl import threadpool_limits
 
 from sgfast import estimators
 
@@ -28,6 +29,7 @@ def seconds(estimator: Any) -> tuple[float, float]:
 
 def main() -> None:
     warnings.simplefilter("ignore")
+    threadpool_limits(1)  # On data this small, threads only slow scikit-learn down.
     print_header("estimator", "fit", "scikit-learn's", "ratio", "predict", "scikit-learn's", "ratio")
     for name in estimators.__all__:
         if peer := getattr(linear_model, name, None) or getattr(svm, name, None):

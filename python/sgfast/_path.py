@@ -164,31 +164,30 @@ def fits_along(
     scatter: Scatter | None = None,
 ) -> Iterator[Result]:
     """The fit at each strength. Given the problem's `scatter`, it stands in while it is accurate enough."""
-    done = 0
+    done, start = 0, None
     if scatter is not None:
         tol = settings.tol or DEFAULT_TOL
         for result in fits_along(_stand_in(problem, scatter), strengths, method, settings, limits):
             if scatter.rounding_error(result.x) > 0.1 * tol * result.fun:
                 break
             done += 1
-            x = np.append(result.x, [scatter.intercept_for(result.x)] * problem.intercept)
-            yield replace(result, x=x)
-        if done:
-            settings = replace(settings, x0=x)
+            start = scatter.parameters(result.x)
+            yield replace(result, x=start)
 
     reusable: BatchRun | None = None
     for strength in strengths[done:]:
-        model = problem._with_penalty(strength * problem.l2, strength * problem.l1)
+        run: Run
         if reusable is not None and strength > 0:
-            run = _restarted(reusable, model)
+            run = _restarted(reusable, strength * problem._l2, strength * problem._l1)
         else:
+            model = problem._with_penalty(strength * problem.l2, strength * problem.l1)
+            settings = replace(settings, x0=start)
             run = model._automatic_run(settings) if method is None else method._checked_run(model, settings)
         result = drive(run, limits, Watcher())
         yield result
         reusable = _reusable(run) if result.converged and strength > 0 else None
         # Dual ascent cannot use a start, and does better without one than the others do with it.
-        is_cold = isinstance(result.method, SDCA) or not np.isfinite(result.x).all()
-        settings = replace(settings, x0=None if is_cold else result.x)
+        start = None if isinstance(result.method, SDCA) else result.x
 
 
 def _stand_in(problem: LinearModel, scatter: Scatter) -> LinearModel:
@@ -210,8 +209,10 @@ def _reusable(run: Run) -> BatchRun | None:
     )
 
 
-def _restarted(run: BatchRun, model: LinearModel) -> Run:
-    run.objective.set_penalty(model._l2, model._l1)
+def _restarted(run: BatchRun, l2: Array, l1: Array) -> Run:
+    """The run's problem keeps its old penalty: the run asks it only which features have one."""
+    run.objective.set_penalty(l2, l1)
     run.objective.passes = 0
     run.solver.restart()
-    return BatchRun(model, run.method, run.settings, run.objective, run.solver)
+    run.verdict = None
+    return run

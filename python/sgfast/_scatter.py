@@ -1,6 +1,7 @@
 """Sums of squares and products, which hold all that least squares needs to know of its rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,20 +70,34 @@ class Scatter:
         means = self.sums[-1, :-1] / self.total * self.intercept
         return self.sums[:-1, :-1] - self.total * np.outer(means, means)
 
-    def intercept_for(self, coef: Array) -> float:
-        means = self.origin + self.sums[-1, :-1] / self.total
-        return float(means[-1] - (means[:-1] * coef).sum()) if self.intercept else 0.0
+    def parameters(self, coef: Array) -> Array:
+        """The coefficients, and then the intercept that suits them if there is one."""
+        if not self.intercept:
+            return coef
+        return np.concatenate((coef, [self._means[-1] - self._means[:-1].dot(coef)]))
 
     def mean_square(self, x: Array) -> float:
         """The mean squared residual of a model's parameters."""
-        terms = np.append(x[: len(self.origin) - 1], -1.0)
-        terms = np.append(terms, self.intercept * x[-1] + (terms * self.origin).sum())
-        return max(float(np.einsum("i,ij,j", terms, self.sums, terms)), 0.0) / self.total
+        terms = np.empty(len(self.sums))
+        terms[:-2], terms[-2] = x[: len(terms) - 2], -1
+        terms[-1] = self.intercept * x[-1] + terms[:-1].dot(self.origin)
+        return max(self._rows.multiply(terms, 1).dot(terms), 0.0) / self.total
 
     def rounding_error(self, coef: Array) -> float:
         """Of a mean squared residual that is computed from these sums."""
-        terms = (np.sqrt(self.sizes) * np.abs(np.append(coef, 1.0))).sum()
-        return float(0.01 * RESOLUTION * terms**2 / self.total)
+        return 0.01 * RESOLUTION * (self._deviations[:-1].dot(abs(coef)) + self._deviations[-1]) ** 2
+
+    @cached_property
+    def _means(self) -> Array:
+        return self.origin + self.sums[-1, :-1] / self.total
+
+    @cached_property
+    def _deviations(self) -> Array:
+        return np.sqrt(self.sizes / self.total)
+
+    @cached_property
+    def _rows(self) -> Any:
+        return core.Design(self.sums, False)
 
 
 def square_root(products: Array, sizes: Array) -> tuple[Array, Any]:

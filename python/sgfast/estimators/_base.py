@@ -179,16 +179,17 @@ class LinearEstimator(BaseEstimator):
         )
 
     def _matrix(self, X: Any, reset: bool = False, declared: bool = False) -> Matrix:
-        frame = Frame(X, declared) if frame_library(X) else None
         is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size > 0
-        if frame is None and not is_plain and not sparse.issparse(X):
-            array = X if np.ma.isMaskedArray(X) else check_array(X, ensure_all_finite=False, input_name="X")
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            X = array
-        elif (
-            reset or not is_plain or hasattr(self, "feature_names_in_") or X.shape[1] != self.coef_.shape[-1]
-        ):
-            validate_data(self, X, reset=reset, skip_check_array=True)
+        frame = Frame(X, declared) if not is_plain and frame_library(X) else None
+        named = X
+        if not (is_plain or frame or sparse.issparse(X) or np.ma.isMaskedArray(X)):
+            X = check_array(X, ensure_all_finite=False, input_name="X")
+        # scikit-learn's check of names and widths takes longer than a small prediction.
+        if is_plain and reset:
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+        elif not is_plain or hasattr(self, "feature_names_in_") or X.shape[1] != self.coef_.shape[-1]:
+            validate_data(self, named, reset=reset, skip_check_array=True)
         if reset:
             levels = frame.levels if frame else {}
             self.__dict__.update(_levels=levels, _references=self._reference_columns(levels))
@@ -241,13 +242,19 @@ class LinearEstimator(BaseEstimator):
         if output is not None and offset is not None and offset.ndim == 2:
             outputs = len(self.classes_) if data.y.ndim == 1 else data.y.shape[1]
             offset = finite_array("offset", offset, (len(y), outputs))[:, output]
-        model = LinearModel(
-            data.X, y, loss=self._loss(), intercept=self.fit_intercept, sample_weight=weights, offset=offset
-        )
-        l2, l1 = self._penalty(model._total_weight)
+        total_weight = len(y) if weights is None else weights.sum()
+        l2, l1 = self._penalty(total_weight or 1.0)  # The model refuses a total of 0.
         factors = self._feature_factors()
-        model._set_penalty(l2 * factors, l1 * factors)
-        return model
+        return LinearModel(
+            data.X,
+            y,
+            loss=self._loss(),
+            l2=l2 * factors,
+            l1=l1 * factors,
+            intercept=self.fit_intercept,
+            sample_weight=weights,
+            offset=offset,
+        )
 
     def _starts(self, models: list[LinearModel]) -> list[Array | None]:
         if not hasattr(self, "coef_"):

@@ -39,9 +39,7 @@ def _by_scatter(model: LinearModel) -> Shortest:
         target = linalg.solve_triangular(rows[:, leading], products[leading, d], "T", check_finite=False)
         coef, _, _, values = np.linalg.lstsq(rows, target)
         singular_values[: len(values)] = values[: len(singular_values)]
-    return Shortest(
-        np.append(coef, [scatter.intercept_for(coef)] * model.intercept), len(rows), singular_values
-    )
+    return Shortest(scatter.parameters(coef), len(rows), singular_values)
 
 
 def _centred_target(model: LinearModel) -> tuple[Array, Array, Array, float]:
