@@ -29,7 +29,7 @@ if(NOT OpenMP_CXX_FOUND)
 endif()
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS
-  cpp/base/*.cpp cpp/losses/*.cpp cpp/data/*.cpp cpp/linalg/*.cpp cpp/problems/*.cpp cpp/solvers/*.cpp)
+  cpp/base/*.cpp cpp/losses/*.cpp cpp/data/*.cpp cpp/linalg/*.cpp cpp/pieces/*.cpp cpp/problems/*.cpp cpp/solvers/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(FILTER binding_sources EXCLUDE REGEX "/cpu\\.cpp$")
 set_source_files_properties(cpp/data/exact_residuals.cpp PROPERTIES

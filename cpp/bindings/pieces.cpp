@@ -1,7 +1,87 @@
 #include "bindings/bindings.hpp"
+#include "pieces/fingerprint.hpp"
+#include "pieces/piecewise_objective.hpp"
 
 namespace sgfast {
+namespace {
 
-void bind_pieces(py::module_& /*module*/) {}
+// Questions and replies travel between processes, as tuples of arrays.
+auto fields(Question& question) {
+  HessianPlan& plan = question.hessian;
+  return std::tie(question.topic, question.x, question.direction, question.step, question.anchor,
+                  question.probe, question.whitener, plan.form, plan.features, plan.damping,
+                  plan.single_precision);
+}
+auto fields(Reply& reply) { return std::tie(reply.scalars, reply.vector, reply.sums); }
+auto fields(CentredSums& sums) {
+  ColumnMoments& moments = sums.moments;
+  return std::tie(moments.total, moments.mean, moments.spread, moments.stored, sums.shift,
+                  sums.gram, sums.is_single);
+}
+
+template <class Message>
+auto pickled_by_fields() {
+  return py::pickle(
+      [](Message& message) {
+        const auto pack = [](const auto&... field) { return py::make_tuple(field...); };
+        return py::tuple(std::apply(pack, fields(message)));
+      },
+      [](const py::tuple& state) {
+        Message message;
+        std::size_t next = 0;
+        const auto unpack = [&]<class... Field>(Field&... field) {
+          ((field = state[next++].cast<Field>()), ...);
+        };
+        std::apply(unpack, fields(message));
+        return message;
+      });
+}
+
+std::unique_ptr<PiecewiseObjective> piecewise_objective(py::handle round,
+                                                        const CentredSums& columns, bool intercept,
+                                                        const std::shared_ptr<Loss>& loss) {
+  const auto ask = [round](const Question& question) {
+    const py::gil_scoped_acquire gil;
+    const py::object reply = round(question);
+    return std::move(reply.cast<Reply&>());
+  };
+  return std::make_unique<PiecewiseObjective>(ask, columns.moments, intercept, loss);
+}
+
+}  // namespace
+
+void bind_pieces(py::module_& module) {
+  module.def("fingerprint", fingerprint, ReleaseGil());
+
+  // Their values mean nothing to Python, which only carries them.
+  py::enum_<Question::Topic>(module, "Topic");
+  py::enum_<HessianPlan::Form>(module, "HessianForm");
+
+  py::class_<CentredSums>(module, "CentredSums")
+      .def(py::init([](const Design& design, const Vector& weights) {
+        const py::gil_scoped_release release;
+        return CentredSums{column_moments(design, weights), {}, {}};
+      }))
+      .def("__add__",
+           [](CentredSums sums, const CentredSums& other) {
+             sums.add(other, {}, false);
+             return sums;
+           })
+      .def(pickled_by_fields<CentredSums>());
+  py::class_<Reply>(module, "Reply").def(pickled_by_fields<Reply>());
+  py::class_<Question>(module, "Question")
+      .def("put_to", reply_to, ReleaseGil())
+      .def(
+          "add",
+          [](const Question& question, Reply& sum, Reply& other, bool intercept) {
+            sum.add(other, question.hessian.features, intercept);
+          },
+          ReleaseGil())
+      .def(pickled_by_fields<Question>());
+
+  py::class_<PiecewiseObjective, LinearForm>(module, "PiecewiseObjective")
+      .def(py::init(&piecewise_objective), py::keep_alive<1, 2>())
+      .def("expect", &PiecewiseObjective::expect);
+}
 
 }  // namespace sgfast

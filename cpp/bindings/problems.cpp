@@ -115,15 +115,17 @@ void bind_problems(py::module_& module) {
            })
       .def("curvature", &Objective::curvature, py::keep_alive<0, 1>());
 
-  py::class_<LinearObjective, Objective>(module, "LinearObjective")
+  py::class_<LinearForm, Objective>(module, "LinearForm")
+      .def("set_penalty", &LinearForm::set_penalty)
+      .def("mean_curvature", &LinearForm::mean_curvature, ReleaseGil())
+      .def("moments", &LinearForm::moments, ReleaseGil());
+  py::class_<LinearObjective, LinearForm>(module, "LinearObjective")
       .def(py::init(&linear_objective), py::arg("design"), py::arg("loss"),
            py::arg("target").noconvert(), py::arg("weight").noconvert(),
            py::arg("offset").noconvert(), py::arg("seed"), py::keep_alive<1, 2>(),
            py::keep_alive<1, 4>(), py::keep_alive<1, 5>(), py::keep_alive<1, 6>())
-      .def("set_penalty", &LinearObjective::set_penalty)
       .def("predictions", &LinearObjective::predictions, ReleaseGil())
       .def("safe_curvatures", &LinearObjective::safe_curvatures, ReleaseGil())
-      .def("moments", &LinearObjective::moments, ReleaseGil())
       .def(
           "eliminated_features",
           [](LinearObjective& objective) { return objective.eliminated_features().size(); },

@@ -1,4 +1,5 @@
 #include "bindings/bindings.hpp"
+#include "pieces/piecewise_models.hpp"
 #include "solvers/gradient_descent.hpp"
 #include "solvers/iterative_refinement.hpp"
 #include "solvers/lbfgs.hpp"
@@ -47,7 +48,15 @@ void bind_batch_solvers(py::module_& module) {
   py::class_<LBFGS, BatchSolver>(module, "LBFGS")
       .def(py::init<Objective&, Vector, Preconditioning, Index, double>(), KeepObjective());
   py::class_<ProxNewton, BatchSolver>(module, "ProxNewton")
-      .def(py::init<LinearObjective&, Vector>(), KeepObjective());
+      .def(py::init([](LinearObjective& objective, const Vector& x0) {
+             return std::make_unique<ProxNewton>(objective, row_models(objective), x0);
+           }),
+           KeepObjective())
+      .def(py::init([](PiecewiseObjective& objective, const Vector& x0) {
+             return std::make_unique<ProxNewton>(objective,
+                                                 std::make_unique<PiecewiseModels>(objective), x0);
+           }),
+           KeepObjective());
   py::class_<IterativeRefinement, BatchSolver>(module, "IterativeRefinement")
       .def(py::init<LinearObjective&, Vector>(), KeepObjective());
 

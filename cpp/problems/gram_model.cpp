@@ -87,6 +87,10 @@ class GramModel final : public QuadraticModel {
 
 }  // namespace
 
+std::unique_ptr<QuadraticModel> gram_model(CentredHessian hessian, const Vector& l2) {
+  return std::make_unique<GramModel>(std::move(hessian), l2);
+}
+
 std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
                                            const LinearCurvature& curvature,
                                            const Indices& features, double damping,

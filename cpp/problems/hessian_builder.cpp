@@ -21,22 +21,99 @@ double passes_per_gram(const Design& design, Index width) {
   return design.is_sparse() ? 4 + length / 4 : 2 + length / 46;
 }
 
-Frame frame_of(const Design& design, const ColumnMoments& moments, const Indices& features,
-               Range eliminated) {
-  if (!design.intercept()) return {features, Vector::Zero(std::ssize(features)), eliminated};
-  return {features, moments.shift()(features), eliminated};
-}
-
-std::shared_ptr<CentredFactor> empty_factor(const Design& design, Frame frame, Index outputs) {
+std::shared_ptr<CentredFactor> empty_factor(const LinearForm& objective, Frame frame,
+                                            Index outputs) {
   auto factor = std::make_shared<CentredFactor>();
   factor->frame = std::move(frame);
-  factor->intercept = design.intercept();
+  factor->intercept = objective.intercept();
   factor->outputs = outputs;
-  factor->size = design.columns() * outputs;
+  factor->size = objective.columns() * outputs;
   return factor;
 }
 
 }  // namespace
+
+Frame frame_of(const LinearForm& objective, const ColumnMoments& moments, const Indices& features,
+               Range eliminated) {
+  if (!objective.intercept()) return {features, Vector::Zero(std::ssize(features)), eliminated};
+  return {features, moments.shift()(features), eliminated};
+}
+
+CentredHessian factor_gram(LinearForm& objective, const ColumnMoments& moments, Frame frame,
+                           Gram sums, const Vector& sizes, bool is_single, double least_ridge) {
+  const auto factor = empty_factor(objective, std::move(frame), 1);
+  const Indices& features = factor->frame.features;
+  const Range eliminated = factor->frame.eliminated;
+  sums.core.diagonal().head(std::ssize(features)) += objective.l2()(features);
+  sums.core.diagonal() = sums.core.diagonal().cwiseMax((1 - 1e-3) * sizes);
+
+  if (eliminated.size() > 0) {
+    Indices levels(eliminated.size());
+    std::iota(levels.begin(), levels.end(), eliminated.begin);
+    const Eigen::ArrayXd diagonal =
+        hessian_sizes(objective, moments, levels, Vector::Zero(eliminated.size()))
+            .head(eliminated.size());
+    factor->level_scale = (diagonal > 0).select(diagonal.rsqrt(), 0);
+    factor->coupling = std::move(sums.border);
+    factor->coupling *= factor->level_scale.asDiagonal();
+    sums.core.selfadjointView<Eigen::Lower>().rankUpdate(factor->coupling, -1);
+  }
+  factor->core =
+      cholesky(sums.core, sizes, std::max(least_ridge, is_single ? kSingleRidge : kDoubleRidge));
+  return {std::move(sums.core), sizes, factor, is_single ? kSingleRidge : kEpsilon};
+}
+
+CentredHessian factor_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
+                              Matrix matrix, double damping) {
+  const Index classes = objective.outputs();
+  const auto factor = empty_factor(objective, std::move(frame), classes);
+  const Indices& features = factor->frame.features;
+  const Vector pooled = hessian_sizes(objective, moments, features, factor->frame.shift);
+  Vector sizes(matrix.rows());
+  for (Index j = 0; j < sizes.size(); ++j) {
+    const Index place = j / classes;
+    if (place < std::ssize(features)) matrix(j, j) += objective.l2()[features[place]];
+    matrix(j, j) += damping * pooled[place];
+    sizes[j] = std::max(matrix(j, j), kDoubleResolves * pooled[place]);
+  }
+  // Adding the same to every class of an unpenalised column changes nothing, so any curvature will
+  // do.
+  for (Index place = 0; place < pooled.size(); ++place) {
+    const Index j = place < std::ssize(features) ? features[place] : objective.features();
+    if (objective.l2()[j] + objective.l1()[j] > 0) continue;
+    matrix.block(place * classes, place * classes, classes, classes).array() +=
+        sizes.segment(place * classes, classes).minCoeff() / classes;
+  }
+  factor->core = cholesky(matrix, sizes, 100 * kEpsilon);
+  return {std::move(matrix), sizes, factor};
+}
+
+bool needs_double_precision(const CentredHessian& hessian, const Factor::Direction& weakest) {
+  return hessian.rounding == kSingleRidge && weakest.eigenvalue < kSingleResolves;
+}
+
+void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
+                     const Factor::Direction& weakest,
+                     const std::function<double(const Vector&)>& energy,
+                     const std::function<Factor()>& by_qr) {
+  CentredFactor& factor = *hessian.factor;
+  const Range eliminated = factor.frame.eliminated;
+  if (weakest.eigenvalue > std::max(kDoubleResolves, 10 * factor.core.ridge)) return;
+
+  // The data itself tells an exact dependence, which a ridge covers, from a near one, which needs
+  // QR.
+  const Vector step = factor.step(weakest.vector, Vector::Zero(eliminated.size()));
+  const double curvature = energy(step) + objective.l2().dot(step.cwiseAbs2());
+  if (curvature > kNull && eliminated.size() == 0 && !objective.has_l1()) {
+    factor.core = by_qr();
+  } else if (curvature > kNull) {
+    factor.floor =
+        std::min(1.0, curvature / (objective.has_l1() ? 100 * kEpsilon : weakest.eigenvalue));
+  } else {
+    factor.core =
+        cholesky(hessian.matrix, hessian.sizes, std::max(kDoubleResolves, factor.core.ridge));
+  }
+}
 
 // At least a dozen rows a column, and as many more as cost about half a pass over the data.
 double HessianBuilder::sample_size(Index core_width, Index levels) const {
@@ -112,64 +189,37 @@ CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weight
   constexpr double kSmallGram = 2e7;
   if (objective_.outputs() == 1) objective_.passes += 1.0 * rows.rows() / objective_.samples();
   const ColumnMoments moments = column_moments(rows, weights);
-  const auto factor = empty_factor(rows, frame_of(rows, moments, features, eliminated), 1);
-  const Vector sizes = hessian_sizes(objective_, moments, features, factor->frame.shift);
-
-  factor->cost = 1 + passes_per_gram(rows, sizes.size()) * rows.rows() / objective_.samples() +
-                 std::pow(sizes.size(), 3) / (150 * objective_.design().work());
+  Frame frame = frame_of(objective_, moments, features, eliminated);
+  const Vector sizes = hessian_sizes(objective_, moments, features, frame.shift);
 
   Gram sums;
   const bool is_single =
       single_precision_ && !rows.is_sparse() && rows.rows() * square(sizes.size()) > kSmallGram;
   if (is_single) {
-    sums.core = single_precision_gram(rows, weights, factor->frame, sizes);
-    least_ridge = kSingleRidge;
+    sums.core = single_precision_gram(rows, weights, frame, sizes);
   } else {
-    sums = gram(rows, weights, factor->frame);
+    sums = gram(rows, weights, frame);
   }
-  sums.core.diagonal().head(std::ssize(features)) += objective_.l2()(features);
-  sums.core.diagonal() = sums.core.diagonal().cwiseMax((1 - 1e-3) * sizes);
-
-  if (eliminated.size() > 0) {
-    Indices levels(eliminated.size());
-    std::iota(levels.begin(), levels.end(), eliminated.begin);
-    const Eigen::ArrayXd diagonal =
-        hessian_sizes(objective_, moments, levels, Vector::Zero(eliminated.size()))
-            .head(eliminated.size());
-    factor->level_scale = (diagonal > 0).select(diagonal.rsqrt(), 0);
-    factor->coupling = std::move(sums.border);
-    factor->coupling *= factor->level_scale.asDiagonal();
-    sums.core.selfadjointView<Eigen::Lower>().rankUpdate(factor->coupling, -1);
-  }
-  factor->core = cholesky(sums.core, sizes, least_ridge);
-  return {std::move(sums.core), sizes, factor, is_single ? kSingleRidge : kEpsilon};
+  CentredHessian hessian = factor_gram(objective_, moments, std::move(frame), std::move(sums),
+                                       sizes, is_single, least_ridge);
+  hessian.factor->cost = 1 +
+                         passes_per_gram(rows, sizes.size()) * rows.rows() / objective_.samples() +
+                         std::pow(sizes.size(), 3) / (150 * objective_.design().work());
+  return hessian;
 }
 
 CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weights,
                                           const Indices& features, Range eliminated) {
   CentredHessian hessian = assemble(rows, weights, features, eliminated, kDoubleRidge);
-  CentredFactor& factor = *hessian.factor;
-  const Factor::Direction weakest = factor.core.weakest();
-  if (hessian.rounding == kSingleRidge && weakest.eigenvalue < kSingleResolves) {
+  const Factor::Direction weakest = hessian.factor->core.weakest();
+  if (needs_double_precision(hessian, weakest)) {
     single_precision_ = false;
     return build_from(rows, weights, features, eliminated);
   }
-  if (weakest.eigenvalue > std::max(kDoubleResolves, 10 * factor.core.ridge)) return hessian;
-
-  // The data itself tells an exact dependence, which a ridge covers, from a near one, which needs
-  // QR.
-  const Vector step = factor.step(weakest.vector, Vector::Zero(eliminated.size()));
-  const double curvature =
-      weights.dot(rows.multiply(step).cwiseAbs2()) + objective_.l2().dot(step.cwiseAbs2());
-  if (curvature > kNull && eliminated.size() == 0 && !objective_.has_l1()) {
-    factor.core = factor_by_qr(rows, weights, hessian);
-  } else if (curvature > kNull) {
-    factor.floor =
-        std::min(1.0, curvature / (objective_.has_l1() ? 100 * kEpsilon : weakest.eigenvalue));
-  } else {
-    factor.core =
-        cholesky(hessian.matrix, hessian.sizes, std::max(kDoubleResolves, factor.core.ridge));
-  }
+  resolve_weakest(
+      objective_, hessian, weakest,
+      [&](const Vector& step) { return weights.dot(rows.multiply(step).cwiseAbs2()); },
+      [&] { return factor_by_qr(rows, weights, hessian); });
   return hessian;
 }
 
@@ -197,29 +247,10 @@ Factor HessianBuilder::factor_by_qr(const Design& rows, const Vector& weights,
 CentredHessian coupled_hessian(LinearObjective& objective, const LinearCurvature& curvature,
                                const Indices& features, double damping) {
   const Design& design = objective.design();
-  const Index classes = objective.outputs();
   const ColumnMoments moments = column_moments(design, curvature.mean_row_weights(damping));
-  const auto factor = empty_factor(design, frame_of(design, moments, features, {}), classes);
-  const Vector pooled = hessian_sizes(objective, moments, features, factor->frame.shift);
-
-  Matrix matrix = curvature.coupled_gram(factor->frame);
-  Vector sizes(matrix.rows());
-  for (Index j = 0; j < sizes.size(); ++j) {
-    const Index place = j / classes;
-    if (place < std::ssize(features)) matrix(j, j) += objective.l2()[features[place]];
-    matrix(j, j) += damping * pooled[place];
-    sizes[j] = std::max(matrix(j, j), kDoubleResolves * pooled[place]);
-  }
-  // Adding the same to every class of an unpenalised column changes nothing, so any curvature will
-  // do.
-  for (Index place = 0; place < pooled.size(); ++place) {
-    const Index j = place < std::ssize(features) ? features[place] : design.features();
-    if (objective.l2()[j] + objective.l1()[j] > 0) continue;
-    matrix.block(place * classes, place * classes, classes, classes).array() +=
-        sizes.segment(place * classes, classes).minCoeff() / classes;
-  }
-  factor->core = cholesky(matrix, sizes, 100 * kEpsilon);
-  return {std::move(matrix), sizes, factor};
+  Frame frame = frame_of(objective, moments, features, {});
+  Matrix matrix = curvature.coupled_gram(frame);
+  return factor_coupled(objective, moments, std::move(frame), std::move(matrix), damping);
 }
 
 }  // namespace sgfast

@@ -5,6 +5,7 @@
 // tried only when the last one's smallest eigenvalue is lost in its rounding.
 #pragma once
 
+#include "problems/linear_objective.hpp"
 #include "problems/linear_preconditioners.hpp"
 #include "problems/row_sample.hpp"
 
@@ -18,6 +19,28 @@ struct CentredHessian {
   std::shared_ptr<CentredFactor> factor;
   double rounding = kEpsilon;  // This share of `sizes` keeps rounding from making it indefinite.
 };
+
+// The steps from sums over the rows to a factor, wherever the rows are.
+
+Frame frame_of(const LinearForm& objective, const ColumnMoments& moments, const Indices& features,
+               Range eliminated);
+
+// Adds the penalty to one output's sums, and factors them. `sizes` are the frame's hessian_sizes,
+// and `is_single` says that the sums have single precision.
+CentredHessian factor_gram(LinearForm& objective, const ColumnMoments& moments, Frame frame,
+                           Gram sums, const Vector& sizes, bool is_single, double least_ridge = 0);
+// Likewise for the sums among several outputs.
+CentredHessian factor_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
+                              Matrix matrix, double damping);
+
+bool needs_double_precision(const CentredHessian& hessian, const Factor::Direction& weakest);
+
+// Mends a factor whose weakest direction is lost in rounding. energy(v) is v' A' D A v as a sum of
+// squares, and by_qr() a factor with twice the digits; each reads the rows, if it is called.
+void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
+                     const Factor::Direction& weakest,
+                     const std::function<double(const Vector&)>& energy,
+                     const std::function<Factor()>& by_qr);
 
 class HessianBuilder {
  public:

@@ -148,7 +148,9 @@ Vector LinearCurvature::mean_row_weights(double damping) const {
 PreconditionerPtr LinearCurvature::approximate(Approximation kind, double damping) {
   if (kind == Approximation::kNone) return std::make_shared<Preconditioner>();
   if (kind == Approximation::kDiagonal) {
-    return std::make_shared<CentredDiagonal>(objective_, mean_row_weights(damping));
+    ++objective_.passes;
+    return std::make_shared<CentredDiagonal>(
+        objective_, column_moments(objective_.design(), mean_row_weights(damping)));
   }
   const bool sampled = kind == Approximation::kSampledFactor;
   const Index classes = objective_.outputs();
@@ -180,6 +182,14 @@ double LinearCurvature::drift(const Curvature& earlier) const {
   return std::max(change(diagonal_, before.diagonal_), change(l2_, before.l2_));
 }
 
+double LinearCurvature::lost_since(const LinearCurvature& anchor, Index k) const {
+  // A row that sits on a kink of its loss crosses it by rounding alone.
+  const double move = std::abs(predictions_[k] - anchor.predictions_[k]);
+  const bool has_moved =
+      objective_.outputs() > 1 || move > 16 * kEpsilon * (1 + std::abs(predictions_[k]));
+  return has_moved ? std::max(std::abs(anchor.diagonal_[k]) - 2 * std::abs(diagonal_[k]), 0.0) : 0;
+}
+
 // H >= (H_anchor - A' diag(lost) A) / 2, where only rows that lost over half their curvature count.
 double LinearCurvature::kept_of(const LinearCurvature& anchor,
                                 const Preconditioner& of_anchor) const {
@@ -188,16 +198,9 @@ double LinearCurvature::kept_of(const LinearCurvature& anchor,
       (anchor.l2_.array() > 0).select(l2_.array() / anchor.l2_.array(), 1).minCoeff();
   if (of_anchor.limit_needs_only_penalty()) return std::min(penalty_kept, 1.0);
 
-  const auto lost = [&](Index k) {
-    // A row that sits on a kink of its loss crosses it by rounding alone.
-    const double move = std::abs(predictions_[k] - anchor.predictions_[k]);
-    const bool has_moved = outputs > 1 || move > 16 * kEpsilon * (1 + std::abs(predictions_[k]));
-    return has_moved ? std::max(std::abs(anchor.diagonal_[k]) - 2 * std::abs(diagonal_[k]), 0.0)
-                     : 0;
-  };
   Indices losers;
   for (Index k = 0; k < diagonal_.size(); ++k) {
-    if (anchor.diagonal_[k] <= 2 * diagonal_[k] || lost(k) == 0) continue;
+    if (anchor.diagonal_[k] <= 2 * diagonal_[k] || lost_since(anchor, k) == 0) continue;
     if (losers.empty() || losers.back() != k / outputs) losers.push_back(k / outputs);
   }
   const double half = std::min(0.5, penalty_kept);
@@ -207,7 +210,7 @@ double LinearCurvature::kept_of(const LinearCurvature& anchor,
 
   Vector weights(std::ssize(losers) * outputs);
   for (Index k = 0; k < weights.size(); ++k)
-    weights[k] = lost(losers[k / outputs] * outputs + k % outputs);
+    weights[k] = lost_since(anchor, losers[k / outputs] * outputs + k % outputs);
   return half *
          (1 - largest_share(objective_.design().select(losers), weights, outputs, of_anchor));
 }

@@ -16,6 +16,8 @@ class LinearCurvature final : public Curvature {
   PreconditionerPtr approximate(Approximation kind, double damping) override;
   double drift(const Curvature& earlier) const override;
 
+  // The curvature of one prediction that is missing from half of what it was at `anchor`, doubled.
+  double lost_since(const LinearCurvature& anchor, Index prediction) const;
   // See Line::curvature_kept.
   double kept_of(const LinearCurvature& anchor, const Preconditioner& of_anchor) const;
 

@@ -9,8 +9,8 @@ namespace sgfast {
 
 LinearObjective::LinearObjective(Design design, std::shared_ptr<const Loss> loss, Samples samples,
                                  std::uint64_t seed)
-    : design_(std::move(design)),
-      loss_(std::move(loss)),
+    : LinearForm(design.features(), design.intercept(), std::move(loss)),
+      design_(std::move(design)),
       samples_(samples),
       equal_(1.0 / design_.rows()),
       random_(seed) {
@@ -18,12 +18,6 @@ LinearObjective::LinearObjective(Design design, std::shared_ptr<const Loss> loss
 }
 
 LinearObjective::~LinearObjective() = default;
-
-void LinearObjective::set_penalty(const Vector& l2, const Vector& l1) {
-  l2_ = l2;
-  l1_ = l1;
-  has_l1_ = !l1.isZero(0);
-}
 
 void LinearObjective::evaluate(Point& point) {
   const Index width = outputs();
@@ -120,23 +114,6 @@ Vector LinearObjective::safe_curvatures(const Vector& predictions) const {
     }
   });
   return result;
-}
-
-void LinearObjective::add_l2_product(const Vector& v, Vector& sum) const {
-  if (outputs() == 1) {
-    sum += l2_.cwiseProduct(v);
-  } else {
-    as_table(sum, outputs()) += l2_.asDiagonal() * as_table(v, outputs());
-  }
-}
-
-double LinearObjective::l2_product(const Vector& a, const Vector& b) const {
-  if (outputs() == 1) return l2_.cwiseProduct(a).dot(b);
-  return (l2_.asDiagonal() * as_table(a, outputs())).cwiseProduct(as_table(b, outputs())).sum();
-}
-
-double LinearObjective::l1_norm(const Vector& x) const {
-  return has_l1_ ? as_table(x, outputs()).cwiseAbs().rowwise().sum().dot(l1_) : 0;
 }
 
 const ColumnMoments& LinearObjective::moments() {

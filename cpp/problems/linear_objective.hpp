@@ -3,9 +3,7 @@
 
 #include <optional>
 
-#include "data/columns.hpp"
-#include "losses/loss.hpp"
-#include "problems/objective.hpp"
+#include "problems/linear_form.hpp"
 
 namespace sgfast {
 
@@ -19,32 +17,22 @@ struct Samples {
 };
 
 // One run's view of a linear model. It caches what that run learns, so runs do not share one.
-class LinearObjective final : public Objective {
+class LinearObjective final : public LinearForm {
  public:
   LinearObjective(Design design, std::shared_ptr<const Loss> loss, Samples samples,
                   std::uint64_t seed);
   ~LinearObjective() override;
 
-  // Each holds one number for each column of the design.
-  void set_penalty(const Vector& l2, const Vector& l1);
-
-  Index size() const override { return design_.columns() * outputs(); }
   void evaluate(Point& point) override;
   std::unique_ptr<Line> line(const Point& from, const Vector& direction) override;
   std::shared_ptr<Curvature> curvature(const Point& point, double fraction) override;
-  double initial_damping() const override { return loss_->has_linear_tails() ? 1 : 0; }
 
   Index samples() const override { return design_.rows(); }
   void batch_gradient(const Vector& x, IndexSpan rows, Vector& gradient) override;
   double batch_curvature(IndexSpan rows, const Vector& direction) override;
 
   const Design& design() const { return design_; }
-  const Loss& loss() const { return *loss_; }
   const Samples& data() const { return samples_; }
-  Index outputs() const { return loss_->outputs(); }
-  const Vector& l2() const { return l2_; }
-  const Vector& l1() const { return l1_; }
-  bool has_l1() const { return has_l1_; }
   Random& random() { return random_; }
 
   double weight(Index i) const { return samples_.weight != nullptr ? samples_.weight[i] : equal_; }
@@ -58,24 +46,17 @@ class LinearObjective final : public Objective {
   Vector predictions(const Vector& x);
   // The loss's safe curvature on each row, times the row's weight.
   Vector safe_curvatures(const Vector& predictions) const;
-
-  void add_l2_product(const Vector& v, Vector& sum) const;
-  double l2_product(const Vector& a, const Vector& b) const;
-  double l1_norm(const Vector& x) const;
+  double mean_curvature(const Vector& x) override { return safe_curvatures(predictions(x)).sum(); }
 
   // These are computed when first asked for.
-  const ColumnMoments& moments();
+  const ColumnMoments& moments() override;
   Range eliminated_features();
   HessianBuilder& builder(Index output);
 
  private:
   Design design_;
-  std::shared_ptr<const Loss> loss_;
   Samples samples_;
   double equal_;
-  Vector l2_;
-  Vector l1_;
-  bool has_l1_ = false;
   Random random_;
   std::optional<ColumnMoments> moments_;
   std::optional<Range> eliminated_;

@@ -9,12 +9,12 @@ Vector inverse_or_zero(const Vector& v) { return (v.array() > 0).select(v.cwiseI
 
 }  // namespace
 
-Vector hessian_sizes(LinearObjective& objective, const ColumnMoments& moments,
-                     const Indices& features, const Vector& shift) {
+Vector hessian_sizes(LinearForm& objective, const ColumnMoments& moments, const Indices& features,
+                     const Vector& shift) {
   constexpr double kFaint = 1e-6;
   // A constant's centred gradient is rounding error, which must not be magnified into a step.
   constexpr double kRoundingGuard = 1e-16;
-  const bool intercept = objective.design().intercept();
+  const bool intercept = objective.intercept();
   const double total = moments.total > 0 ? moments.total : kFaint;
   Vector sizes = Vector::Constant(std::ssize(features) + static_cast<Index>(intercept), total);
   for (Index place = 0; place < std::ssize(features); ++place) {
@@ -34,13 +34,13 @@ Vector hessian_sizes(LinearObjective& objective, const ColumnMoments& moments,
   return sizes;
 }
 
-Indices features_outside(Range excluded, const Design& design) {
-  Indices features;
-  features.reserve(design.features() - excluded.size());
-  for (Index j = 0; j < design.features(); ++j) {
-    if (!excluded.contains(j)) features.push_back(j);
+Indices features_outside(Range excluded, Index features) {
+  Indices outside;
+  outside.reserve(features - excluded.size());
+  for (Index j = 0; j < features; ++j) {
+    if (!excluded.contains(j)) outside.push_back(j);
   }
-  return features;
+  return outside;
 }
 
 Vector to_frame(const Vector& gradient, const Frame& frame, bool intercept, Index outputs) {
@@ -70,20 +70,18 @@ void from_frame(const Vector& step, const Frame& frame, bool intercept, Index ou
   }
 }
 
-CentredDiagonal::CentredDiagonal(LinearObjective& objective, const Vector& row_weights)
+CentredDiagonal::CentredDiagonal(LinearForm& objective, const ColumnMoments& moments)
     : outputs_(objective.outputs()),
-      is_ridge_(objective.l2().head(objective.design().features()).minCoeff() > 0) {
+      is_ridge_(objective.l2().head(objective.features()).minCoeff() > 0) {
   // Where no penalty limits it, the Hessian is taken to be no further than this below its diagonal.
   constexpr double kAssumedFloor = 1e-6;
-  const Design& design = objective.design();
-  const ColumnMoments moments = column_moments(design, row_weights);
-  ++objective.passes;
-  if (design.intercept()) mean_ = moments.mean;
-  const Vector sizes = hessian_sizes(objective, moments, features_outside({}, design),
-                                     design.intercept() ? mean_ : Vector::Zero(design.features()));
+  if (objective.intercept()) mean_ = moments.mean;
+  const Vector sizes =
+      hessian_sizes(objective, moments, features_outside({}, objective.features()),
+                    objective.intercept() ? mean_ : Vector::Zero(objective.features()));
   Vector floor = (objective.l2().array() > 0).select(objective.l2(), kAssumedFloor * sizes);
-  if (design.intercept())
-    floor[design.features()] = (outputs_ == 1 ? 0.25 : 0.01) * sizes[design.features()];
+  if (objective.intercept())
+    floor[objective.features()] = (outputs_ == 1 ? 0.25 : 0.01) * sizes[objective.features()];
   inverse_ = inverse_or_zero(sizes);
   inverse_floor_ = inverse_or_zero(floor);
 }
@@ -147,11 +145,11 @@ double CentredFactor::decrement_limit(const Vector& gradient) const {
   return std::abs(gradient.dot(scaled)) / floor;
 }
 
-ClassFactors::ClassFactors(const LinearObjective& objective,
+ClassFactors::ClassFactors(const LinearForm& objective,
                            std::vector<std::shared_ptr<const CentredFactor>> factors)
     : factors_(std::move(factors)),
       inverse_l2_(inverse_or_zero(objective.l2())),
-      is_ridge_(objective.l2().head(objective.design().features()).minCoeff() > 0) {
+      is_ridge_(objective.l2().head(objective.features()).minCoeff() > 0) {
   // A pass with several outputs costs less than as many passes with one.
   cost = factors_[0]->cost * factors_.size() / (1 + factors_.size() / 8.0);
 }

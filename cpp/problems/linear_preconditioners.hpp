@@ -3,17 +3,20 @@
 #pragma once
 
 #include "data/gram.hpp"
-#include "problems/linear_objective.hpp"
+#include "problems/linear_form.hpp"
 
 namespace sgfast {
 
 // The Hessian's diagonal for some features and the intercept, mended where it vanishes: a feature
 // that does not vary among the weighted rows gets a little of its variance over all rows, and one
 // that never varies gets 0 unless it is penalised.
-Vector hessian_sizes(LinearObjective& objective, const ColumnMoments& moments,
-                     const Indices& features, const Vector& shift);
+Vector hessian_sizes(LinearForm& objective, const ColumnMoments& moments, const Indices& features,
+                     const Vector& shift);
 
-Indices features_outside(Range excluded, const Design& design);
+Indices features_outside(Range excluded, Index features);
+inline Indices features_outside(Range excluded, const Design& design) {
+  return features_outside(excluded, design.features());
+}
 
 // The gradient in a frame's coordinates, and a step in those written back in the user's.
 Vector to_frame(const Vector& gradient, const Frame& frame, bool intercept, Index outputs);
@@ -22,7 +25,8 @@ void from_frame(const Vector& step, const Frame& frame, bool intercept, Index ou
 
 class CentredDiagonal final : public Preconditioner {
  public:
-  CentredDiagonal(LinearObjective& objective, const Vector& row_weights);
+  // `moments` are weighted by the rows' curvatures.
+  CentredDiagonal(LinearForm& objective, const ColumnMoments& moments);
 
   void apply(const Vector& gradient, Vector& result) const override;
   // The penalty alone limits the decrement. Without an intercept, this is twice the duality gap.
@@ -65,7 +69,7 @@ class CentredFactor final : public Preconditioner {
 // the step answers to the penalty alone.
 class ClassFactors final : public Preconditioner {
  public:
-  ClassFactors(const LinearObjective& objective,
+  ClassFactors(const LinearForm& objective,
                std::vector<std::shared_ptr<const CentredFactor>> factors);
 
   void apply(const Vector& gradient, Vector& result) const override;

@@ -43,6 +43,29 @@ class QuadraticModel {
   double sweep_share = 1;
 };
 
+// Where proximal Newton gets its models, and what they cost there.
+class ModelSource {
+ public:
+  virtual ~ModelSource() = default;
+
+  // How many coordinates make a model that costs about as much as a gradient.
+  virtual double cheap_features() const = 0;
+  virtual bool prefers_gram(Index features, Index updates) const = 0;
+  // Whether a working set of this size may as well hold every feature.
+  virtual bool prefers_all(Index chosen, Index updates) const = 0;
+
+  virtual std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Indices& features,
+                                                double damping, bool uses_gram,
+                                                bool may_sample) = 0;
+  // See full_feature_shift.
+  virtual Vector shift() = 0;
+};
+
+// For rows held in memory.
+std::unique_ptr<ModelSource> row_models(LinearObjective& objective);
+
+// B as a matrix, which `hessian` holds with l2 added.
+std::unique_ptr<QuadraticModel> gram_model(CentredHessian hessian, const Vector& l2);
 // B as a matrix, perhaps from a sample of the rows.
 std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
                                            const LinearCurvature& curvature,

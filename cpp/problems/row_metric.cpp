@@ -32,14 +32,13 @@ RowMetric::RowMetric(Vector scale, Vector shift)
       is_uniform_((scale_.head(shift_.size()).array() == scale_[0]).all()),
       is_shifted_(!shift_.isZero(0)) {}
 
-RowMetric RowMetric::standardising(LinearObjective& objective, double curvature) {
-  const Design& design = objective.design();
+RowMetric RowMetric::standardising(LinearForm& objective, double curvature) {
   ColumnMoments moments = objective.moments();
-  const Vector shift = full_feature_shift(objective);
+  const Vector shift = objective.intercept() ? moments.shift() : Vector::Zero(objective.features());
   moments.spread *= curvature;
   moments.total *= curvature;
   const Eigen::ArrayXd sizes =
-      hessian_sizes(objective, moments, features_outside({}, design), shift);
+      hessian_sizes(objective, moments, features_outside({}, objective.features()), shift);
   return {(sizes > 0).select(sizes.inverse(), 0), shift};
 }
 

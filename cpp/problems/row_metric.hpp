@@ -13,7 +13,7 @@ class RowMetric final : public Preconditioner {
   RowMetric(Vector scale, Vector shift);
 
   // The inverse diagonal of the Hessian, were every row's curvature equal to `curvature`.
-  static RowMetric standardising(LinearObjective& objective, double curvature);
+  static RowMetric standardising(LinearForm& objective, double curvature);
 
   void apply(const Vector& gradient, Vector& result) const override;
 

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "problems/row_metric.hpp"
 #include "solvers/lasso_subproblem.hpp"
 
 namespace sgfast {
 
-ProxNewton::ProxNewton(LinearObjective& objective, const Vector& x0)
+ProxNewton::ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> source, const Vector& x0)
     : BatchSolver(objective, x0),
       linear_(objective),
-      shift_(Vector::Zero(objective.design().features())) {}
+      source_(std::move(source)),
+      shift_(Vector::Zero(objective.features())) {}
 
 void ProxNewton::advance(Tolerance tolerance) {
   const double start = value();
@@ -50,7 +50,7 @@ void ProxNewton::correct_model(double step) {
   Vector change = next_.gradient - point_.gradient;
   linear_.add_l2_product(-step * direction_, change);
   model_->learn(step * frame_step_,
-                to_frame(change, model_->frame, linear_.design().intercept(), linear_.outputs()));
+                to_frame(change, model_->frame, linear_.intercept(), linear_.outputs()));
 }
 
 double ProxNewton::backtrack(Line& line) const {
@@ -69,20 +69,19 @@ double ProxNewton::backtrack(Line& line) const {
 double ProxNewton::plan_step(double target) {
   constexpr double kAllowedDrift = 0.1;
   if (features_.empty() || !(updates == 0 ? covers(point_) : is_covered_)) choose_features();
-  auto curvature = std::make_unique<LinearCurvature>(linear_, point_.predictions);
-  const bool uses_gram = prefers_gram(std::ssize(features_));
+  auto curvature = linear_.curvature(point_, 1);
+  const bool uses_gram = source_->prefers_gram(std::ssize(features_), updates);
   is_fresh_ = is_stale_ || model_->frame.features != features_ || damping_ != anchor_damping_ ||
               curvature->drift(*anchor_) > (uses_gram ? kAllowedDrift : 0);
   if (is_fresh_) {
     model_.reset();
-    model_ = uses_gram ? gram_model(linear_, *curvature, features_, damping_, may_sample_)
-                       : column_model(linear_, *curvature, features_, damping_, store_);
+    model_ = source_->model(*curvature, features_, damping_, uses_gram, may_sample_);
     anchor_ = std::move(curvature);
     anchor_damping_ = damping_;
     is_stale_ = false;
   }
 
-  const bool intercept = linear_.design().intercept();
+  const bool intercept = linear_.intercept();
   const Index outputs = linear_.outputs();
   const Index size = model_->diagonal.size();
   Vector start = Vector::Zero(size);
@@ -121,7 +120,7 @@ double ProxNewton::pull(const Point& point, Index j) const {
 
 bool ProxNewton::covers(const Point& point) const {
   auto member = features_.begin();
-  for (Index j = 0; j < linear_.design().features(); ++j) {
+  for (Index j = 0; j < linear_.features(); ++j) {
     if (member != features_.end() && *member == j) {
       ++member;
     } else if (pull(point, j) > 1) {
@@ -134,11 +133,10 @@ bool ProxNewton::covers(const Point& point) const {
 // The free features, and then those whose gradients most exceed their penalty, or come closest.
 void ProxNewton::choose_features() {
   constexpr double kNearlyActive = 0.9;
-  const Design& design = linear_.design();
-  if (updates > 0) shift_ = full_feature_shift(linear_);
+  if (updates > 0) shift_ = source_->shift();
   Indices chosen;
   std::vector<std::pair<double, Index>> candidates;
-  for (Index j = 0; j < design.features(); ++j) {
+  for (Index j = 0; j < linear_.features(); ++j) {
     if (const double strength = pull(point_, j); strength == kInfinity) {
       chosen.push_back(j);
     } else if (strength > kNearlyActive) {
@@ -147,38 +145,19 @@ void ProxNewton::choose_features() {
   }
 
   // Room to double, or for as many features as make a Gram matrix that costs about a pass.
-  const double cheap = design.is_sparse()
-                           ? 500
-                           : std::max(100.0, std::cbrt(5.0 * design.rows() * design.features()));
+  const double cheap = source_->cheap_features();
   const Index room =
       std::max<Index>(std::ssize(chosen), static_cast<Index>(cheap) / linear_.outputs() + 1);
   const Index added = std::min(room, std::ssize(candidates));
   std::nth_element(candidates.begin(), candidates.begin() + added, candidates.end());
   for (Index k = 0; k < added; ++k) chosen.push_back(candidates[k].second);
-  if (2 * std::ssize(chosen) > design.features() && prefers_gram(design.features())) {
-    features_ = features_outside({}, design);
+  if (source_->prefers_all(std::ssize(chosen), updates)) {
+    features_ = features_outside({}, linear_.features());
     return;
   }
   if (chosen.empty()) chosen.push_back(0);
   std::ranges::sort(chosen);
   features_ = std::move(chosen);
-}
-
-// Compares forming and factoring the matrix with some dozens of sweeps over the columns.
-bool ProxNewton::prefers_gram(Index features) const {
-  constexpr double kLargest = 4000;
-  constexpr double kSweeps = 10;
-  constexpr double kTrifle = 1e6;
-  const Design& design = linear_.design();
-  const double outputs = linear_.outputs();
-  const double length = std::min<double>(design.row_length(), features);
-  const double rows =
-      outputs > 1 ? design.rows() : std::min<double>(design.rows(), 36.0 * features);
-  const double forming = rows * square(length * outputs) / (design.is_sparse() ? 2 : 64);
-  const double factoring = std::pow(features * outputs, 3) / 40;
-  const double patience = kSweeps * (1 + square(updates / 10.0));
-  return features * outputs <= kLargest &&
-         forming + factoring < kTrifle + patience * outputs * design.rows() * length;
 }
 
 }  // namespace sgfast

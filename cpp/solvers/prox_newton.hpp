@@ -12,7 +12,7 @@ namespace sgfast {
 
 class ProxNewton final : public BatchSolver {
  public:
-  ProxNewton(LinearObjective& objective, const Vector& x0);
+  ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> source, const Vector& x0);
 
   void advance(Tolerance tolerance) override;
   double value() const override { return point_.value + linear_.l1_norm(point_.x); }
@@ -23,16 +23,15 @@ class ProxNewton final : public BatchSolver {
   bool covers(const Point& point) const;
   void choose_features();
   void correct_model(double step);
-  bool prefers_gram(Index features) const;
   // Solves for `direction_`, and returns the most that the model lets the objective fall.
   double plan_step(double target);
   double backtrack(Line& line) const;
 
-  LinearObjective& linear_;
+  LinearForm& linear_;
+  std::unique_ptr<ModelSource> source_;
   Indices features_;
-  std::optional<StoredColumns> store_;
   std::unique_ptr<QuadraticModel> model_;
-  std::unique_ptr<LinearCurvature> anchor_;  // What the model was built from.
+  std::shared_ptr<Curvature> anchor_;  // What the model was built from.
   double anchor_damping_ = 0;
   bool is_stale_ = true;
   bool is_fresh_ = false;

@@ -1,0 +1,148 @@
+#include "pieces/piecewise_curvature.hpp"
+
+namespace sgfast {
+
+Question PiecewiseCurvature::question(Question::Topic topic) const {
+  Question result;
+  result.topic = topic;
+  result.x = x_;
+  return result;
+}
+
+void PiecewiseCurvature::multiply(const Vector& v, Vector& result) {
+  Question product = question(Question::Topic::kProduct);
+  product.probe = v;
+  result = objective_.ask(product).vector;
+  objective_.add_l2_product(v, result);
+}
+
+Matrix PiecewiseCurvature::matrix() {
+  Matrix hessian = objective_.ask(question(Question::Topic::kMatrix)).vector.reshaped(size_, size_);
+  for (Index j = 0; j < size_; ++j) hessian(j, j) += l2_[j / objective_.outputs()];
+  return hessian;
+}
+
+PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double damping) {
+  if (kind == Approximation::kNone) return std::make_shared<Preconditioner>();
+  HessianPlan plan = objective_.plan_for(kind, damping);
+  if (kind == Approximation::kDiagonal) {
+    return std::make_shared<CentredDiagonal>(objective_,
+                                             objective_.hessian_sums(x_, plan)[0].moments);
+  }
+  if (kind == Approximation::kExactFactor || objective_.outputs() == 1) {
+    return centred_hessian(plan.features, damping).factor;
+  }
+  std::vector<std::shared_ptr<const CentredFactor>> factors;
+  for (CentredSums& sums : objective_.hessian_sums(x_, plan)) {
+    const CentredHessian hessian = factored(std::move(sums), plan);
+    if (needs_double_precision(hessian, hessian.factor->core.weakest())) {
+      objective_.single_precision = false;
+      return approximate(kind, damping);
+    }
+    factors.push_back(hessian.factor);
+  }
+  return std::make_shared<ClassFactors>(objective_, std::move(factors));
+}
+
+CentredHessian PiecewiseCurvature::factored(CentredSums sums, const HessianPlan& plan) const {
+  Frame frame{plan.features, std::move(sums.shift), {}};
+  if (plan.form == HessianPlan::Form::kCoupled) {
+    return factor_coupled(objective_, sums.moments, std::move(frame), std::move(sums.gram),
+                          plan.damping);
+  }
+  const Vector sizes = hessian_sizes(objective_, sums.moments, plan.features, frame.shift);
+  return factor_gram(objective_, sums.moments, std::move(frame), {std::move(sums.gram), {}, {}},
+                     sizes, sums.is_single);
+}
+
+CentredHessian PiecewiseCurvature::centred_hessian(const Indices& features, double damping) const {
+  const HessianPlan plan = objective_.factor_plan(features, damping);
+  CentredHessian hessian = factored(std::move(objective_.hessian_sums(x_, plan)[0]), plan);
+  if (plan.form == HessianPlan::Form::kCoupled) return hessian;
+  const Factor::Direction weakest = hessian.factor->core.weakest();
+  if (needs_double_precision(hessian, weakest)) {
+    objective_.single_precision = false;
+    return centred_hessian(features, damping);
+  }
+  const auto energy = [&](const Vector& step) {
+    Question along = question(Question::Topic::kEnergy);
+    along.probe = step;
+    along.hessian = plan;
+    return objective_.ask(along).scalars[Reply::kCurvature];
+  };
+  resolve_weakest(objective_, hessian, weakest, energy, [&] { return refined(hessian, plan); });
+  return hessian;
+}
+
+// Cholesky QR: the rows, once whitened by a rough factor, have a Gram matrix that is well
+// conditioned. Its factor corrects the rough one, and unlike a QR factor it is a sum over pieces.
+Factor PiecewiseCurvature::refined(const CentredHessian& hessian, const HessianPlan& plan) const {
+  const Factor& rough = hessian.factor->core;
+  const Index width = rough.scale.size();
+  Question whitened = question(Question::Topic::kWhitened);
+  whitened.hessian = plan;
+  whitened.probe = hessian.factor->frame.shift;
+  whitened.whitener.resize(width, width);
+  for (Index j = 0; j < width; ++j) {
+    whitened.whitener.row(j) = rough.colour(Vector::Unit(width, j));
+  }
+  Matrix gram = objective_.ask(whitened).vector.reshaped(width, width);
+  const Matrix penalty = whitened.whitener.leftCols(whitened.probe.size()) *
+                         l2_(plan.features).cwiseSqrt().asDiagonal();
+  gram.selfadjointView<Eigen::Lower>().rankUpdate(penalty);
+  const auto triangle = [](const Matrix& lower) -> Matrix {
+    return lower.triangularView<Eigen::Lower>();
+  };
+  Matrix corrected = triangle(rough.lower) * triangle(cholesky(gram, Vector::Ones(width), 0).lower);
+
+  // Its few rows stand for all the data in a QR factorisation, which leaves dependent columns out.
+  const auto next = [&](Matrix& panel) {
+    if (corrected.size() == 0) return false;
+    panel = hessian.sizes.cwiseSqrt().asDiagonal() * std::exchange(corrected, {});
+    return true;
+  };
+  return qr(next, hessian.sizes);
+}
+
+double PiecewiseCurvature::drift(const Curvature& earlier) const {
+  const auto& before = static_cast<const PiecewiseCurvature&>(earlier);
+  return l2_ == before.l2_ ? objective_.drift(x_, before.x_) : kInfinity;
+}
+
+// The same test as LinearCurvature::kept_of.
+double PiecewiseCurvature::kept_at(const Vector& there, const Preconditioner& of_this) const {
+  if (objective_.loss().is_quadratic() || of_this.limit_needs_only_penalty()) return 1;
+  Question lost;
+  lost.topic = Question::Topic::kLost;
+  lost.x = there;
+  lost.anchor = x_;
+  if (of_this.is_factor()) return 0.5 * (1 - largest_share_lost(std::move(lost), of_this));
+  return objective_.ask(lost).scalars[Reply::kChange] > 0 ? 0 : 0.5;
+}
+
+// The largest eigenvalue of inverse(M) L, by power iteration from noise of covariance L. The
+// noise's size estimates the sum of the eigenvalues, which settles most cases in one round.
+double PiecewiseCurvature::largest_share_lost(Question lost, const Preconditioner& factor) const {
+  constexpr int kProducts = 2;
+  constexpr double kClearlySmall = 1e-3;
+  double share = 0;
+  double previous_size = 1;
+  for (int product = 0; product <= kProducts; ++product) {
+    const Vector images = objective_.ask(lost).vector;
+    double size = 0;
+    for (Index first = 0; first < images.size(); first += size_) {
+      const Vector image = images.segment(first, size_);
+      Vector step;
+      factor.apply(image, step);
+      if (image.dot(step) <= size) continue;
+      size = image.dot(step);
+      lost.probe = std::move(step);
+    }
+    if (size < kClearlySmall) return size;
+    share = std::sqrt(size / std::exchange(previous_size, size));
+    if (product > 0 && share < 0.1) break;
+  }
+  return share;
+}
+
+}  // namespace sgfast

@@ -1,0 +1,28 @@
+#include "problems/linear_form.hpp"
+
+namespace sgfast {
+
+void LinearForm::set_penalty(const Vector& l2, const Vector& l1) {
+  l2_ = l2;
+  l1_ = l1;
+  has_l1_ = !l1.isZero(0);
+}
+
+void LinearForm::add_l2_product(const Vector& v, Vector& sum) const {
+  if (outputs() == 1) {
+    sum += l2_.cwiseProduct(v);
+  } else {
+    as_table(sum, outputs()) += l2_.asDiagonal() * as_table(v, outputs());
+  }
+}
+
+double LinearForm::l2_product(const Vector& a, const Vector& b) const {
+  if (outputs() == 1) return l2_.cwiseProduct(a).dot(b);
+  return (l2_.asDiagonal() * as_table(a, outputs())).cwiseProduct(as_table(b, outputs())).sum();
+}
+
+double LinearForm::l1_norm(const Vector& x) const {
+  return has_l1_ ? as_table(x, outputs()).cwiseAbs().rowwise().sum().dot(l1_) : 0;
+}
+
+}  // namespace sgfast
