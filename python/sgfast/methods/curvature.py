@@ -181,7 +181,7 @@ class CubicNewton(_Regularised):
 class ProxNewton(Method):
     """Newton's method for l1 and elastic-net penalties, on a working set of features. Its zeros are exact."""
 
-    needs = (Trait.LINEAR, Trait.SMOOTH)
+    needs = (Trait.GLM, Trait.SMOOTH)
 
     def _run(self, problem: LinearModel, settings: Settings) -> Run:
         objective = problem._objective(settings)

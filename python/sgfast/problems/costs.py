@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .base import Trait
 from .linear import LinearModel
 
 _TRIFLE = 2e6
@@ -30,6 +31,8 @@ def factor_in_passes(problem: LinearModel, objective: Any) -> float:
 
 
 def best_preconditioner(problem: LinearModel, objective: Any) -> str:
+    if not problem._has(Trait.LINEAR):  # Its rows come in pieces.
+        return problem._best_preconditioner()  # type: ignore[attr-defined]
     return "sampled" if factor_in_passes(problem, objective) < 30 else "diagonal"
 
 

@@ -1,7 +1,8 @@
-"""Generalised linear models on data held in memory."""
+"""Generalised linear models, and how they hold data in memory."""
 
 import copy
 import os
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,10 +12,14 @@ from .._native import core
 from .._threads import using_threads
 from .._validation import Array, choice, finite_array, nonnegative_array, number
 from ..losses import Loss, as_loss, hinge
+from ..pieces.dask_input import is_dask
 from .base import Problem, Trait
 
 if TYPE_CHECKING:
     from ..runs import Answer, Run, Settings
+
+_FAINTEST_PENALTY = 1e-290  # A fainter one counts as 0, since solvers divide by it.
+_WIDEST_WEIGHTS = 1e100
 
 
 class LinearModel(Problem):
@@ -26,12 +31,20 @@ class LinearModel(Problem):
     Args:
         X: Rows by features: an array, a frame of numbers or a SciPy sparse matrix. C-ordered arrays and
             canonical CSR of float32 or float64 are read in place, so do not change them meanwhile.
+            A Dask array or frame stays on the workers of the current client.
         y: One target for each row.
         loss: A name, or an object from `sgfast.losses`.
         l2, l1: A number, or one for each feature.
         sample_weight: The s_i. A row of weight 0 counts as deleted.
         offset: Added to each prediction; shaped (rows, K) for softmax.
     """
+
+    def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
+        if cls is LinearModel and is_dask(X):
+            from ..pieces.model import PiecewiseModel
+
+            return super().__new__(PiecewiseModel)  # type: ignore[return-value]
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -45,9 +58,7 @@ class LinearModel(Problem):
         sample_weight: Any = None,
         offset: Any = None,
     ) -> None:
-        self.loss = as_loss(loss)
-        choice("intercept", intercept, (True, False))
-        self.intercept = bool(intercept)
+        self._set_loss(loss, intercept)
         with using_threads():
             self._matrix = as_matrix(X)
             rows, self.n_features = self._matrix.shape
@@ -67,6 +78,26 @@ class LinearModel(Problem):
                 raise ValueError("sample_weight must not be zero in every row")
             self._total_weight = 1.0
             self._keep_rows(None if self._weights.all() else np.flatnonzero(self._weights))
+            self._check_weights()
+
+    @staticmethod
+    def from_chunks(
+        source: Callable[[], Iterable[Any]],
+        *,
+        loss: str | Loss,
+        l2: Any = 0.0,
+        l1: Any = 0.0,
+        intercept: bool = True,
+    ) -> "LinearModel":
+        """The same model on data that need not fit in memory, which is read once now to check it.
+
+        Args:
+            source: Returns a fresh iterator of `(X, y)` or `(X, y, sample_weight, offset)` pieces, dense or
+                sparse. Every call must give the same rows, in any order.
+        """
+        from ..pieces.model import PiecewiseModel
+
+        return PiecewiseModel._from_source(source, loss, l2, l1, intercept)
 
     @property
     def size(self) -> int:
@@ -103,6 +134,20 @@ class LinearModel(Problem):
 
         return covariance(self, x, robust)
 
+    def coef_table(
+        self,
+        x: Any,
+        names: Any = None,
+        *,
+        robust: bool = False,
+        level: float = 0.95,
+        weights: str = "frequency",
+    ) -> Any:
+        """A pandas frame of the coefficients in `x`, with their standard errors and confidence intervals."""
+        from ..inference import coef_table
+
+        return coef_table(self, x, names, robust=robust, level=level, weights=weights)
+
     def __repr__(self) -> str:
         storage = "sparse" if self._matrix.is_sparse else "dense"
         return f"LinearModel({self.n_samples} x {self.n_features} {storage}, loss={self.loss})"
@@ -125,18 +170,32 @@ class LinearModel(Problem):
         model.loss, model._y, model._offset = loss, y, offset
         return model
 
+    def _set_loss(self, loss: str | Loss, intercept: bool) -> None:
+        self.loss = as_loss(loss)
+        choice("intercept", intercept, (True, False))
+        self.intercept = bool(intercept)
+
     def _set_penalty(self, l2: Any, l1: Any) -> None:
-        self.l2, self.l1 = (
-            number(name, np.asarray(penalty).item())
-            if np.ndim(penalty) == 0
-            else nonnegative_array(name, penalty, self.n_features, "feature").copy()
-            for name, penalty in (("l2", l2), ("l1", l1))
-        )
+        self.l2, self.l1 = self._checked_penalty("l2", l2), self._checked_penalty("l1", l1)
         self._l2, self._l1 = np.zeros((2, self.n_features + self.intercept))
         self._l2[: self.n_features], self._l1[: self.n_features] = self.l2, self.l1
         self._has_l1 = bool(np.any(self.l1))
         self._is_ridge = bool(np.all(self.l2))
         self._is_unpenalised = not self._has_l1 and not np.any(self.l2)
+
+    def _checked_penalty(self, name: str, penalty: Any) -> Any:
+        if np.ndim(penalty) == 0:
+            checked: Any = number(name, np.asarray(penalty).item())
+        else:
+            checked = nonnegative_array(name, penalty, self.n_features, "feature")
+        return checked * (checked >= _FAINTEST_PENALTY)
+
+    def _check_weights(self) -> None:
+        if self._lightest_weight * _WIDEST_WEIGHTS < 1:
+            raise ValueError(
+                f"sample_weight spans too wide a range: a weight below {1 / _WIDEST_WEIGHTS:g} of the total "
+                "is lost in rounding, so set it to 0"
+            )
 
     def _keep_rows(self, rows: Any) -> None:
         if rows is not None:
@@ -171,7 +230,7 @@ class LinearModel(Problem):
                 return self.loss == hinge
             case Trait.SMALL:
                 return fits_in_memory(self.size)
-        return trait in (Trait.LINEAR, Trait.SAMPLES, Trait.GRADIENT)
+        return trait in (Trait.GLM, Trait.LINEAR, Trait.SAMPLES, Trait.GRADIENT)
 
     def _design(self) -> Any:
         design = self._matrix.design(self.intercept)
@@ -192,11 +251,17 @@ class LinearModel(Problem):
     def _start(self, settings: "Settings", *, textbook: bool = False) -> Array:
         if settings.x0 is not None:
             return settings.x0
+        return np.zeros(self.size) if textbook else self._head_start()
+
+    def _head_start(self) -> Array:
         x = np.zeros(self.size)
-        if self.intercept and not textbook:
-            guess = np.atleast_1d(self.loss._intercept(self._y, self._weights, self._offset))
+        if self.intercept:
+            guess = np.atleast_1d(self._best_constant())
             x[-self.n_outputs :][: len(guess)] = guess
         return x
+
+    def _best_constant(self) -> Any:
+        return self.loss._intercept(self._y, self._weights, self._offset)
 
     def _automatic_run(self, settings: "Settings") -> "Run":
         from ..automatic import automatic_run
@@ -214,20 +279,34 @@ class LinearModel(Problem):
         )
 
     def _rounding_level(self, x: Array | None = None) -> float:
-        terms = 0.0
-        if x is not None:
-            moments = self._objective().moments()
-            sizes = np.append(np.sqrt(moments.spread + moments.mean**2), [1.0] * self.intercept)
-            terms = float((sizes[:, None] * np.abs(x).reshape(-1, self.n_outputs)).sum())
-        return self.loss._rounding_level(self._y, terms)
+        level = self.loss._rounding_level(self._y, 0.0)
+        if x is None:
+            return level
+        objective = self._objective()
+        moments = objective.moments()
+        sizes = np.append(np.sqrt(moments.spread + moments.mean**2), [1.0] * self.intercept)
+        terms = float((sizes[:, None] * np.abs(x).reshape(-1, self.n_outputs)).sum())
+        # A huge x must not excuse a huge gap.
+        cap = 1e-6 * objective.evaluate(self._head_start()).value
+        return max(level, min(self.loss._rounding_level(self._y, terms), cap))
+
+    @property
+    def _lightest_weight(self) -> float:
+        return 1 / self.n_samples if self._weights is None else self._weights.min()
+
+    @property
+    def _has_offset(self) -> bool:
+        return self._offset is not None
 
     def _lacks_optimum(self, value: float, is_masked: bool) -> str | None:
         if not is_masked and value > 1 / self.n_samples:
             return None
+        row_level = self.loss._separation_level(self._y)
+        if not row_level and not self.loss._can_separate:
+            return None
         is_constant = self.intercept and (self._y == self._y[0]).all()
-        lightest = 1 / self.n_samples if self._weights is None else self._weights.min()
-        level = 0.5 * lightest * self.loss._separation_level(self._y)
-        is_certain = is_constant or (self._is_unpenalised and self._offset is None)
+        level = 0.5 * self._lightest_weight * row_level
+        is_certain = is_constant or (self._is_unpenalised and not self._has_offset)
         has_free_feature = not np.all(self.l2 + self.l1)
         if value < level * (1 if is_certain else 1e-20 * has_free_feature):
             cause = "every target is the same" if is_constant else "the classes are separable"

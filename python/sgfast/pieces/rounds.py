@@ -1,0 +1,153 @@
+"""The two kinds of round: the survey that starts a model, and the questions of a solver."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from .._native import core
+from .._validation import Array
+from ..losses import Loss, Softmax
+from .piece import Digest, Layout, Piece
+
+Total = TypeVar("Total")
+
+
+class Round(Protocol[Total]):
+    """A sum over pieces. It must pickle. `add` may use up its arguments."""
+
+    def of(self, piece: Piece) -> Total: ...
+
+    def add(self, first: Total, second: Total) -> Total: ...
+
+
+class Pieces(ABC):
+    """A way to run rounds."""
+
+    @abstractmethod
+    def total(self, round_: Round[Total]) -> Total: ...
+
+
+def _nothing() -> Array:
+    return np.empty(0)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All that a model remembers of its rows. Sums are under the user's weights."""
+
+    layout: Layout = field(default_factory=Layout)
+    digest: Digest = field(default_factory=Digest)
+    labels: Array = field(default_factory=_nothing)  # The telling values of the user's y.
+    targets: Array = field(default_factory=_nothing)  # Those of the core's, on rows with weight.
+    pieces: int = 0
+    entries: int = 0
+    products: float = 0.0  # What a Gram matrix costs, in multiply-adds on scattered memory.
+    weight: float = 0.0
+    lightest: float = math.inf
+    target_sums: Array = field(default_factory=_nothing)  # The sum of y, or each class's weight.
+    offset_sum: Any = 0.0
+    columns: Any = None  # Their compiled moments.
+
+
+@dataclass(frozen=True)
+class Survey:
+    loss: Loss
+
+    def of(self, piece: Piece) -> Facts:
+        facts = Facts(piece.layout, piece.digest, self._telling(piece.labels))
+        if (model := piece.model) is None:
+            return facts
+        weights = np.ones(model.n_samples) if model._weights is None else model._weights * model._total_weight
+        design = model._design()
+        if isinstance(self.loss, Softmax):
+            target_sums: Any = np.bincount(model._y.astype(np.intp), weights)
+        else:
+            target_sums = np.einsum("i,i", weights, model._y)[None]
+        return replace(
+            facts,
+            targets=self._telling(model._y),
+            pieces=1,
+            entries=round(design.rows * design.row_length),
+            products=design.rows * design.row_length**2 / (2 if design.is_sparse else 200),
+            weight=model._total_weight,
+            lightest=float(weights.min()),
+            target_sums=target_sums,
+            offset_sum=0.0 if model._offset is None else np.einsum("i,i...", weights, model._offset),
+            columns=core.CentredSums(design, weights),
+        )
+
+    def add(self, first: Facts, second: Facts) -> Facts:
+        layout = first.layout.joined(second.layout)
+        shorter, longer = sorted((first.target_sums, second.target_sums), key=len)
+        has_both = first.columns is not None and second.columns is not None
+        return Facts(
+            layout=layout,
+            digest=first.digest + second.digest,
+            labels=self._telling(np.append(first.labels, second.labels)),
+            targets=self._telling(np.append(first.targets, second.targets)),
+            pieces=first.pieces + second.pieces,
+            entries=first.entries + second.entries,
+            products=first.products + second.products,
+            weight=first.weight + second.weight,
+            lightest=min(first.lightest, second.lightest),
+            target_sums=longer + np.pad(shorter, (0, len(longer) - len(shorter))),
+            offset_sum=first.offset_sum + second.offset_sum,
+            columns=first.columns + second.columns if has_both else first.columns or second.columns,
+        )
+
+    def _telling(self, y: Array) -> Array:
+        """A few values from which a loss learns what it would from all: the extremes, and those about 0."""
+        values = np.unique(y)
+        if isinstance(self.loss, Softmax):
+            return values
+        zero = int(np.searchsorted(values, 0))
+        return np.unique(np.concatenate([values[:2], values[max(zero - 1, 0) : zero + 2], values[-2:]]))
+
+
+@dataclass(frozen=True)
+class Whole:
+    """What a piece needs to know of the model that it is part of."""
+
+    loss: Loss
+    outputs: int
+    intercept: bool
+    layout: Layout
+    weight: float
+
+    def objective(self, piece: Piece, scale: float = 1.0) -> Any:
+        """A piece's compiled objective, whose weights are `scale` times their share of the whole."""
+        model = piece.model
+        assert model is not None
+        self.layout.joined(piece.layout)
+        if model.n_outputs > self.outputs or self.layout.offset_shape is None is not model._offset:
+            raise ValueError("the data changed: it gave other classes or offsets on a later pass")
+        share = scale * model._total_weight / self.weight
+        rows = model.n_samples
+        weights = np.full(rows, share / rows) if model._weights is None else share * model._weights
+        loss = self.loss._compiled(self.outputs)
+        objective = core.LinearObjective(
+            model._design(), loss, model._y, weights, model._offset, piece.digest.fingerprint
+        )
+        objective.set_penalty(model._l2, model._l1)
+        return objective
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """Puts a compiled question to the pieces. The total is their digest and their compiled reply."""
+
+    whole: Whole
+    question: Any
+
+    def of(self, piece: Piece) -> tuple[Digest, Any]:
+        return piece.digest, piece.model and self.question.put_to(self.whole.objective(piece))
+
+    def add(self, first: tuple[Digest, Any], second: tuple[Digest, Any]) -> tuple[Digest, Any]:
+        digest = first[0] + second[0]
+        if first[1] is None or second[1] is None:
+            return digest, first[1] or second[1]
+        self.question.add(first[1], second[1], self.whole.intercept)
+        return digest, first[1]
