@@ -4,6 +4,7 @@
 #include "problems/function_objective.hpp"
 #include "solvers/newton_decrement.hpp"
 #include "solvers/regularised_newton.hpp"
+#include "solvers/stochastic_gradient.hpp"
 
 namespace sgfast {
 namespace {
@@ -67,10 +68,46 @@ class PythonFunction final : public UserFunction {
   py::object hessian_;
 };
 
+// derivatives(z, y) returns three checked arrays.
+std::shared_ptr<Loss> python_loss(py::object derivatives) {
+  return interpreted_loss([derivatives = shared_without_gil(std::move(derivatives))](
+                              Block block, double* value, double* slope, double* curvature) {
+    const py::gil_scoped_acquire gil;
+    const py::tuple results = (*derivatives)(Array<double>(block.rows, block.prediction),
+                                             Array<double>(block.rows, block.target));
+    for (int order = 0; double* const destination : {value, slope, curvature}) {
+      const Doubles source(results[order++]);
+      if (destination != nullptr) std::copy_n(source.data(), block.rows, destination);
+    }
+  });
+}
+
+// Whether it is a ctypes function, a Numba cfunc or a LowLevelCallable, SciPy has made it a
+// capsule.
+std::shared_ptr<Loss> capsule_loss(const py::capsule& capsule) {
+  return compiled_loss(reinterpret_cast<RowCallback>(capsule.get_pointer()));
+}
+
+std::unique_ptr<StochasticGradient> scaled_gradient(Objective& objective, StochasticState state,
+                                                    Sampler sampler, DiagonalScaling scaling,
+                                                    bool is_sparse) {
+  auto solver = std::make_unique<StochasticGradient>(
+      objective, std::move(state), std::move(sampler), StochasticOptions(), nullptr, 0, false);
+  solver->scale_diagonally(std::move(scaling), is_sparse);
+  return solver;
+}
+
 }  // namespace
 
 void bind_functions(py::module_& module) {
   module.def("sigmoid_squared_loss", sigmoid_squared_loss);
+  module.def("python_loss", python_loss);
+  module.def("capsule_loss", capsule_loss);
+
+  py::class_<DiagonalScaling>(module, "DiagonalScaling")
+      .def(py::init<double, double, bool, double, Vector, Vector>());
+  module.def("scaled_gradient", scaled_gradient, py::keep_alive<0, 1>());
+  module.def("typical_entries", typical_entries, ReleaseGil());
 
   py::class_<FunctionObjective, Objective>(module, "FunctionObjective")
       .def(py::init([](py::object evaluate, py::object hessian, const Vector& x0, Index samples,

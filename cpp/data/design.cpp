@@ -52,6 +52,19 @@ Index Design::lookahead() const {
 
 Sums Design::sweep(const Vector* weights, Index outputs, const BlockVisitor& visitor,
                    Vector* transposed) const {
+  constexpr Index kLongBlock = 8192;  // NumPy's temporaries still fit in cache.
+  if (!visits_serially_) return fused_sweep(weights, outputs, visitor, transposed);
+  Vector values = weights != nullptr ? multiply(*weights, outputs) : Vector::Zero(rows_ * outputs);
+  Sums sums = Sums::Zero();
+  for (Index first = 0; first < rows_; first += kLongBlock) {
+    sums += visitor({first, std::min(first + kLongBlock, rows_)}, &values[first * outputs]);
+  }
+  if (transposed != nullptr) *transposed = multiply_transposed(values, outputs);
+  return sums;
+}
+
+Sums Design::fused_sweep(const Vector* weights, Index outputs, const BlockVisitor& visitor,
+                         Vector* transposed) const {
   const Index entries = features_ * outputs;
   const bool reads_rows = weights != nullptr || transposed != nullptr;
   const bool multiplies = weights != nullptr && !weights->head(entries).isZero(0);
@@ -126,7 +139,7 @@ Vector Design::multiply(const Vector& weights, Index outputs) const {
     std::copy_n(values, block.size() * outputs, result.data() + block.begin * outputs);
     return Sums(0, 0);
   };
-  sweep(&weights, outputs, keep, nullptr);
+  fused_sweep(&weights, outputs, keep, nullptr);
   return result;
 }
 
@@ -136,7 +149,7 @@ Vector Design::multiply_transposed(const Vector& values, Index outputs) const {
     std::copy_n(values.data() + block.begin * outputs, block.size() * outputs, destination);
     return Sums(0, 0);
   };
-  sweep(nullptr, outputs, supply, &result);
+  fused_sweep(nullptr, outputs, supply, &result);
   return result;
 }
 

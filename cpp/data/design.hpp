@@ -46,16 +46,23 @@ class Design {
   Sums sweep(const Vector* weights, Index outputs, const BlockVisitor& visitor,
              Vector* transposed) const;
 
+  // Makes sweeps visit long blocks on the calling thread, between two threaded products.
+  void visit_serially(bool serially) { visits_serially_ = serially; }
+
   Vector multiply(const Vector& weights, Index outputs = 1) const;
   Vector multiply_transposed(const Vector& values, Index outputs = 1) const;
 
  private:
+  Sums fused_sweep(const Vector* weights, Index outputs, const BlockVisitor& visitor,
+                   Vector* transposed) const;
+
   Storage storage_;
   std::shared_ptr<const Indices> selection_;
   Index rows_;
   Index features_;
   bool intercept_;
   double row_length_;
+  bool visits_serially_ = false;
 };
 
 }  // namespace sgfast

@@ -47,7 +47,7 @@ class KrylovModel {
 
  private:
   bool factor(double shift, Vector& pivots) const;
-  Vector substitute(const Vector& pivots, Vector right_side) const;
+  Vector substitute(const Vector& pivots, Vector x) const;
   Solution solution(double shift, const Vector& pivots) const;
 
   Map multiply_;

@@ -7,7 +7,8 @@
 
 namespace sgfast {
 
-// At most kBlockRows rows, each with one target and Loss::outputs() adjacent predictions.
+// Rows that each have one target and Loss::outputs() adjacent predictions. There are at most
+// kBlockRows of them, unless the loss is interpreted.
 struct Block {
   Index rows;
   const double* target;
@@ -31,6 +32,15 @@ class Loss {
   // it does not overshoot this row's own minimum.
   virtual double sample(double target, const double* prediction, double* slope) const = 0;
 
+  // The same for a block of any length. `slope` must not be the block's predictions.
+  virtual void sample_block(Block block, double* slope, double* safe_curvature) const {
+    for (Index i = 0, width = outputs(); i < block.rows; ++i) {
+      safe_curvature[i] = sample(block.target[i], block.prediction + i * width, slope + i * width);
+    }
+  }
+
+  // Whether a call runs Python, so that calls should be few and all from the caller's thread.
+  virtual bool is_interpreted() const { return false; }
   // Whether the curvature vanishes on badly fitted rows, so that Newton steps start out damped.
   virtual bool has_linear_tails() const { return false; }
   virtual bool is_quadratic() const { return false; }

@@ -14,6 +14,7 @@ LinearObjective::LinearObjective(Design design, std::shared_ptr<const Loss> loss
       samples_(samples),
       equal_(1.0 / design_.rows()),
       random_(seed) {
+  design_.visit_serially(loss_->is_interpreted());
   for (Index k = 0; k < outputs(); ++k) builders_.emplace_back(*this, random_.bits());
 }
 
@@ -47,20 +48,35 @@ void LinearObjective::batch_gradient(const Vector& x, IndexSpan rows, Vector& gr
   const Index width = outputs();
   batch_curvatures_.resize(count);
   const auto visitor = [&](Range block, double* values) {
-    thread_local Vector predictions;
-    for (Index k = block.begin; k < block.end; ++k, values += width) {
-      const Index i = rows[k];
-      const double weight = this->weight(i) * samples() / count;
-      predictions = Vector::Map(values, width);
-      add_offsets({i, i + 1}, predictions.data());
-      batch_curvatures_[k] = weight * loss_->sample(samples_.target[i], predictions.data(), values);
-      Span(values, width) *= weight;
-    }
+    batch_slopes(rows.subspan(block.begin, block.size()), count, values,
+                 &batch_curvatures_[block.begin]);
     return Sums(0, 0);
   };
   design_.select({rows.begin(), rows.end()}).sweep(&x, width, visitor, &gradient);
   add_l2_product(x, gradient);
   passes += equal_ * count;
+}
+
+void LinearObjective::batch_slopes(IndexSpan rows, Index batch_size, double* values,
+                                   double* curvatures) const {
+  const Index count = std::ssize(rows);
+  const Index width = outputs();
+  thread_local std::vector<double> scratch;
+  scratch.resize(count * (width + 2));
+  double* const targets = scratch.data();
+  double* const predictions = targets + count;
+  if (curvatures == nullptr) curvatures = predictions + count * width;
+  std::copy_n(values, count * width, predictions);
+  for (Index k = 0; k < count; ++k) {
+    targets[k] = samples_.target[rows[k]];
+    add_offsets({rows[k], rows[k] + 1}, predictions + k * width);
+  }
+  loss_->sample_block({count, targets, predictions}, values, curvatures);
+  for (Index k = 0; k < count; ++k) {
+    const double share = weight(rows[k]) * samples() / batch_size;
+    curvatures[k] *= share;
+    Span(values + k * width, width) *= share;
+  }
 }
 
 double LinearObjective::batch_curvature(IndexSpan rows, const Vector& direction) {
@@ -91,7 +107,9 @@ void LinearObjective::add_offsets(Range rows, double* predictions) const {
 }
 
 double LinearObjective::score(Range rows, const double* predictions, double* slopes) const {
-  BlockArray values(rows.size());
+  thread_local Vector storage;
+  if (storage.size() < rows.size()) storage.resize(rows.size());
+  auto values = storage.head(rows.size());
   loss_->evaluate({rows.size(), samples_.target + rows.begin, predictions}, values.data(), slopes);
   weigh(rows, outputs(), slopes);
   weigh(rows, 1, values.data());
@@ -106,13 +124,14 @@ Vector LinearObjective::predictions(const Vector& x) {
 
 Vector LinearObjective::safe_curvatures(const Vector& predictions) const {
   Vector result(samples());
-  parallel_ranges(samples(), 16.0 * predictions.size(), [&](Range mine) {
-    Vector slopes(outputs());
-    for (Index i = mine.begin; i < mine.end; ++i) {
-      const double* const prediction = predictions.data() + i * slopes.size();
-      result[i] = weight(i) * loss_->sample(samples_.target[i], prediction, slopes.data());
-    }
-  });
+  const auto visitor = [&](Range rows, double* slopes) {
+    const Block block{rows.size(), samples_.target + rows.begin,
+                      &predictions[rows.begin * outputs()]};
+    loss_->sample_block(block, slopes, &result[rows.begin]);
+    weigh(rows, 1, &result[rows.begin]);
+    return Sums(0, 0);
+  };
+  design_.sweep(nullptr, outputs(), visitor, nullptr);
   return result;
 }
 

@@ -43,6 +43,10 @@ class LinearObjective final : public LinearForm {
   // Returns a block's weighted loss, and writes its weighted slopes.
   double score(Range rows, const double* predictions, double* slopes) const;
 
+  // Turns the products A x of some of a batch's rows into their shares of its mean slope, and may
+  // write their shares of its safe curvature.
+  void batch_slopes(IndexSpan rows, Index batch_size, double* values, double* curvatures) const;
+
   Vector predictions(const Vector& x);
   // The loss's safe curvature on each row, times the row's weight.
   Vector safe_curvatures(const Vector& predictions) const;

@@ -56,9 +56,10 @@ std::shared_ptr<Curvature> Objective::curvature(const Point& point, double /*fra
   const auto gradient = [this](const Vector& x, Vector& result) {
     Objective::batch_gradient(x, {}, result);
   };
-  const VectorMap products =
+  VectorMap products =
       differenced_products(gradient, point.x, point.gradient, point.x.cwiseAbs(), kEpsilon);
-  return std::make_shared<FunctionCurvature>(*this, point, [products] { return products; });
+  return std::make_shared<FunctionCurvature>(*this, point,
+                                             [products = std::move(products)] { return products; });
 }
 
 void Objective::batch_gradient(const Vector& x, IndexSpan /*rows*/, Vector& gradient) {

@@ -41,7 +41,7 @@ void VarianceReduced::renew_all() {
   const Index outputs = objective_.outputs();
   slopes_.resize(objective_.samples() * outputs);
   const auto visitor = [&](Range rows, double* values) {
-    BlockArray unused(rows.size());
+    Vector unused(rows.size());
     double* const slopes = slopes_.data() + rows.begin * outputs;
     objective_.add_offsets(rows, values);
     objective_.loss().evaluate({rows.size(), objective_.data().target + rows.begin, values},

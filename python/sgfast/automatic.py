@@ -8,7 +8,7 @@ import numpy as np
 
 from ._validation import Array
 from .losses import hinge
-from .methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG, ProxNewton
+from .methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG, ProxNewton, general
 from .methods.curvature import is_least_squares
 from .problems import LinearModel
 from .problems.costs import best_preconditioner, exact_newton_in_passes, factor_in_passes
@@ -17,7 +17,6 @@ from .runs import Answer, Run, Settings, Verdict
 from .runs.base import CONVERGED, relative_gap
 from .runs.batch import BatchRun
 from .runs.monitored import MonitoredRun
-
 
 Plan = Iterator[tuple[Method, float]]
 
@@ -115,6 +114,8 @@ class _AutomaticRun(Run):
 
 
 def automatic_run(problem: LinearModel, settings: Settings, plan: Plan | None = None) -> Run:
+    if not problem.loss.is_convex and not problem._has_l1:
+        return general.automatic_run(problem, settings)
     return _AutomaticRun(problem, settings, plan or candidates(problem, settings))
 
 

@@ -5,15 +5,17 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ._native import core
-from ._validation import Array, number, refuse_rows
+from ._validation import Array, integer, number, numeric_array, refuse_rows
 
 __all__ = [
+    "Custom",
     "Huber",
     "Loss",
     "Tweedie",
@@ -29,6 +31,7 @@ __all__ = [
 ]
 
 _EPSILON = float(np.finfo(np.float64).eps)
+_SIGNATURE = "double (double, double, double *)"
 
 
 class Loss(ABC):
@@ -36,6 +39,7 @@ class Loss(ABC):
 
     is_smooth: ClassVar[bool] = True
     has_dual: ClassVar[bool] = False
+    _is_interpreted = False  # Whether each call runs Python, so that calls should be few.
     _can_separate: ClassVar[bool] = False  # Whether some row's loss falls for ever.
 
     @property
@@ -155,6 +159,10 @@ class Softmax(Loss):
     has_dual = True
     _can_separate = True
 
+    def __post_init__(self) -> None:
+        if self.classes is not None:
+            integer("classes", self.classes, least=2)
+
     def _compiled(self, outputs: int) -> Any:
         return core.softmax_loss(outputs)
 
@@ -219,7 +227,7 @@ class Tweedie(Loss):
         return float(size * (2 * _EPSILON * logs) ** 2)
 
     def _separation_level(self, y: Array) -> float:
-        return 0.0 if y.any() else 1e-20
+        return 0.0 if y.all() else 1e-20 * (y.mean() or 1) ** (2 - self.power)
 
 
 @dataclass(frozen=True)
@@ -274,6 +282,61 @@ class SigmoidSquared(Loss):
 
     def _separation_level(self, y: Array) -> float:
         return 0.0 if ((y > 0) & (y < 1)).any() else 0.25
+
+
+class Custom(Loss):
+    """The user's smooth loss of a prediction z and a target y. It need be neither convex nor positive.
+
+    Args:
+        fun: Either `fun(z, y)`, which takes two arrays and returns three: the losses, and their first and
+            second derivatives in z. Or a Numba `cfunc`, ctypes function or `scipy.LowLevelCallable` of the
+            type `double (double z, double y, double *derivatives)`, which returns one row's loss and
+            writes its two derivatives. That runs on every thread, without the GIL.
+    """
+
+    def __init__(self, fun: Callable[[Array, Array], Any] | Any) -> None:
+        self.fun = fun
+        self._is_interpreted = self._capsule() is None
+        if self._is_interpreted and not callable(fun):
+            raise TypeError(f"fun must be callable or a scipy.LowLevelCallable, not {fun!r}")
+
+    def __repr__(self) -> str:
+        return f"Custom({getattr(self.fun, '__name__', self.fun)})"
+
+    @property
+    def is_convex(self) -> bool:
+        return False
+
+    def _compiled(self, outputs: int) -> Any:
+        if self._is_interpreted:
+            return core.python_loss(self._derivatives)
+        return core.capsule_loss(self._capsule())
+
+    def _capsule(self) -> Any:
+        from scipy import LowLevelCallable
+
+        function = getattr(self.fun, "ctypes", self.fun)
+        if not isinstance(function, LowLevelCallable) and not hasattr(function, "argtypes"):
+            return None
+        callback = LowLevelCallable(function)
+        if callback.signature != _SIGNATURE:
+            raise TypeError(f"a compiled loss must have the type {_SIGNATURE}, not {callback.signature}")
+        return tuple.__getitem__(callback, 0)
+
+    def _derivatives(self, z: Array, y: Array) -> tuple[Array, ...]:
+        results = self.fun(z, y)
+        if not isinstance(results, tuple | list) or len(results) != 3:
+            raise TypeError("a custom loss must return three arrays: (value, slope, curvature)")
+        arrays = [numeric_array("what a custom loss returns", result) for result in results]
+        for name, array in zip(("value", "slope", "curvature"), arrays, strict=True):
+            if array.shape != z.shape and (array.ndim > 0 or name == "value"):
+                raise ValueError(
+                    f"a custom loss's {name} must have one entry a row, {z.shape}, not shape {array.shape}"
+                )
+        return tuple(array if array.ndim else np.full(z.shape, array) for array in arrays)
+
+    def _separation_level(self, y: Array) -> float:
+        return math.nan  # No value, however low, is known to show it.
 
 
 squared = Squared()

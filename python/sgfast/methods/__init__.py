@@ -1,5 +1,6 @@
 """The methods: small frozen dataclasses whose every field has a default."""
 
+from .adaptive import AdaGrad, Adam, RMSProp
 from .base import Method
 from .curvature import LBFGS, CubicNewton, Newton, NewtonCG, ProxNewton, TrustRegion
 from .dual import SDCA, AugmentedLagrangian
@@ -14,6 +15,8 @@ __all__ = [
     "SDCA",
     "SGD",
     "SVRG",
+    "AdaGrad",
+    "Adam",
     "AugmentedLagrangian",
     "CubicNewton",
     "GradientDescent",
@@ -22,5 +25,6 @@ __all__ = [
     "Newton",
     "NewtonCG",
     "ProxNewton",
+    "RMSProp",
     "TrustRegion",
 ]

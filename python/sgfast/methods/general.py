@@ -20,7 +20,7 @@ def automatic_run(problem: Problem, settings: Settings) -> Run:
 
 
 class _QuickThenSureRun(StationaryRun):
-    """L-BFGS needs the fewest evaluations. A trust region takes over if it stalls, crawls or ends on a saddle."""
+    """L-BFGS is the cheaper. A trust region takes over if it stalls, crawls or ends on a saddle."""
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         objective = problem._objective(settings)

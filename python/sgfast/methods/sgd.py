@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from .._native import core
-from .._validation import Array, choice, integer, number
+from .._validation import Array, choice, number
 from ..problems import LinearModel
 from ..problems.base import Problem, Trait
-from ..runs import Run, Settings
+from ..runs import Settings
 from ..runs.stochastic import StochasticRun
-from ..schedules import Polynomial, Schedule, tabulate
-from .base import Method, check_step
+from ..schedules import Polynomial, Schedule
 from .preconditioners import check_preconditioner, fixed_preconditioner, is_named, preconditioner_needs
+from .probing import probed_step
+from .stochastic import StochasticMethod, call_work, first_value, row_work
 
 _DECAY = 0.75  # A derived step falls as this power of the update count.
 _AVERAGE_POWER = 4.0  # And its average weights the k-th iterate by k to this power.
@@ -22,12 +23,13 @@ _FITTED_CURVATURE = 0.25  # Near the optimum, as a share of the safe curvature a
 
 
 @dataclass(frozen=True)
-class SGD(Method):
+class SGD(StochasticMethod):
     """x <- x - a P g + momentum (x - previous x), where g is the mean gradient of a batch of samples.
 
     Given a `step`, this is exactly the textbook update. Given none, it derives a decaying step, a diagonal
     preconditioner and an average that favours late iterates, and shortens any step that would overshoot
-    its own batch, so that raw, unscaled data is safe.
+    its own batch, so that raw, unscaled data is safe. For the user's own function the step comes from trials
+    on a few batches, there is no preconditioner, and each update calls the function a second time.
 
     Args:
         step: A number or a schedule.
@@ -50,10 +52,7 @@ class SGD(Method):
     needs = (Trait.SAMPLES,)
 
     def __post_init__(self) -> None:
-        check_step(self.step)
-        if not callable(self.batch_size):
-            integer("batch_size", self.batch_size, most=2**31)
-        choice("sampling", self.sampling, ("shuffle", "replacement"))
+        super().__post_init__()
         number("momentum", self.momentum, below=1)
         choice("nesterov", self.nesterov, (True, False))
         choice("average", self.average, ("auto", True, False))
@@ -64,11 +63,8 @@ class SGD(Method):
             self.needs + preconditioner_needs(self.preconditioner) + ((Trait.NO_L1,) if self.momentum else ())
         )
 
-    def _run(self, problem: Problem, settings: Settings) -> Run:
-        objective = problem._objective(settings)
-        start = problem._start(settings, textbook=self.step is not None)
-        plan = plan_sgd(self, problem, objective, start)
-        return plan.run(problem, settings, objective, core.StochasticState(start))
+    def _plan(self, problem: Problem, objective: Any, start: Array) -> "Plan":
+        return plan_sgd(self, problem, objective, start)
 
 
 @dataclass(frozen=True)
@@ -84,27 +80,32 @@ class Plan:
     def run(self, problem: Problem, settings: Settings, objective: Any, state: Any) -> StochasticRun:
         method = self.method
         assert method.step is not None
-        batch_size = method.batch_size
-        if method.sampling == "shuffle" and problem.n_samples and not callable(batch_size):
-            batch_size = min(batch_size, problem.n_samples)
-        sampler = core.Sampler(objective.samples, method.sampling == "replacement", settings.seed)
+        sampler = method._sampler(problem, objective, settings.seed)
         options = core.StochasticOptions(self.average_power, self.is_derived)
         size = objective.size
-        row_work = _row_work(problem)
 
         if isinstance(problem, LinearModel) and self._goes_by_rows(problem):
             period = self._penalty_period(problem)
             solver = core.RowGradient(
                 objective, state, sampler, options, self.preconditioner, period, self.coherence
             )
-            update_work = row_work if solver.is_lazy else size / period
+            update_work = row_work(problem) if solver.is_lazy else size / period
         else:
             solver = core.StochasticGradient(
                 objective, state, sampler, options, self.preconditioner, method.momentum, method.nesterov
             )
-            update_work = 500 + (size if is_named(method.preconditioner, None, "diagonal") else size**2)
+            update_work = call_work(problem) + (
+                size if is_named(method.preconditioner, None, "diagonal") else size**2
+            )
         return StochasticRun(
-            problem, method, settings, solver, method.step, batch_size, update_work, row_work
+            problem,
+            method,
+            settings,
+            solver,
+            method.step,
+            method._batches(problem),
+            update_work,
+            row_work(problem),
         )
 
     def _goes_by_rows(self, problem: LinearModel) -> bool:
@@ -113,9 +114,11 @@ class Plan:
             return False
         if problem._has_l1:
             return True
+        if problem.loss._is_interpreted and self.method.batch_size != 1:
+            return False
         if callable(self.method.batch_size):
             return problem._matrix.is_sparse
-        batch_work = self.method.batch_size * _row_work(problem)
+        batch_work = self.method.batch_size * row_work(problem)
         return (
             batch_work < max(6e4, 4 * problem.size)
             if problem._matrix.is_sparse
@@ -127,8 +130,8 @@ class Plan:
         if not self.is_derived or self.average_power == 0:
             return 1
         assert self.method.step is not None
-        one_sweep = problem.size / (_row_work(problem) * _first(self.method.batch_size))
-        decay = _first(self.method.step) * float((self.preconditioner.scale * problem._l2).max())
+        one_sweep = problem.size / (row_work(problem) * first_value(self.method.batch_size))
+        decay = first_value(self.method.step) * float((self.preconditioner.scale * problem._l2).max())
         return max(
             1, round(max(one_sweep, min(max(8 * one_sweep, 32), 0.5 / max(decay, 1e-9), problem.n_samples)))
         )
@@ -145,9 +148,12 @@ def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Pla
         average_power = _AVERAGE_POWER if is_derived and problem._has(Trait.NO_L1) else None
         method = replace(method, average=average_power is not None)
     if not isinstance(problem, LinearModel):
-        return Plan(
-            method, fixed_preconditioner(method.preconditioner, objective, start), False, average_power
-        )
+        preconditioner = fixed_preconditioner(method.preconditioner, objective, start)
+        if is_derived:
+            rows = math.ceil(min(first_value(method.batch_size), problem.n_samples or math.inf))
+            initial = (1 - method.momentum) * probed_step(objective, start, preconditioner, rows) / 2
+            method = replace(method, step=Polynomial(initial, 0.5 if method.average else _DECAY, 100.0))
+        return Plan(method, preconditioner, is_derived, average_power)
 
     needs_curvature = is_derived or method.preconditioner is not None
     curvature = mean_curvature(objective, start) if needs_curvature else 1.0
@@ -160,8 +166,20 @@ def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Pla
     if not is_derived:
         return Plan(method, preconditioner, False, average_power)
 
-    batch = min(_first(method.batch_size), problem.n_samples)
+    batch = min(first_value(method.batch_size), problem.n_samples)
     row_smoothness, smoothness = _smoothness(problem, objective, start, method, preconditioner, curvature)
+    return derived_plan(method, preconditioner, average_power, row_smoothness, smoothness, batch)
+
+
+def derived_plan(
+    method: SGD,
+    preconditioner: Any,
+    average_power: float | None,
+    row_smoothness: float,
+    smoothness: float,
+    batch: float,
+) -> Plan:
+    """From the smoothness of a row's loss and of the objective, in the preconditioner's units."""
     initial = 1 / (smoothness + row_smoothness / batch)
     # Once noise is all that is left, a batch's step is that of its rows taken one by one.
     scale = ((batch / max(row_smoothness, 30.0)) ** (1 - _DECAY) / initial) ** (1 / _DECAY)
@@ -216,13 +234,3 @@ def _smoothness(
         largest = max(largest, float((image * direction).sum()) / energy)
         probe = image / math.sqrt(energy)
     return rows, largest
-
-
-def _first(schedule: float | Schedule) -> float:
-    return max(float(tabulate("step or batch_size", schedule, 0, 1)[0]), 1e-300)
-
-
-def _row_work(problem: Problem) -> float:
-    if not isinstance(problem, LinearModel):
-        return 1000.0
-    return (problem._matrix.values.size / problem._matrix.shape[0] + 8) * problem.n_outputs

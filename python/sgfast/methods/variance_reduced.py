@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from .._native import core
-from .._validation import Array, choice, number
+from .._validation import Array, choice, integer, number
 from ..problems import LinearModel
-from ..problems.base import Trait
-from ..runs import Run, Settings
+from ..problems.base import Problem, Trait
+from ..runs import DEFAULT_TOL, Run, Settings
 from ..runs.monitored import MonitoredRun
+from ..runs.stochastic import StochasticRun
 from .base import Method
-from .preconditioners import is_named
-from .sgd import mean_curvature, row_metric
+from .preconditioners import check_preconditioner, is_named, preconditioner_needs
+from .sgd import SGD, mean_curvature, row_metric
+from .stochastic import call_work, first_value, row_work
 
 _PIECE_WORK = 2e7
 _DEFAULT_EPOCHS = 2000
@@ -26,12 +28,9 @@ class _VarianceReduced(Method):
     step: float | None = None
     preconditioner: Any = "auto"
 
-    needs = (Trait.LINEAR, Trait.SMOOTH)
-
     def __post_init__(self) -> None:
         if self.step is not None:
             number("step", self.step, strict=True)
-        choice("preconditioner", self.preconditioner, ("auto", None, "diagonal"))
 
     def _run(self, problem: LinearModel, settings: Settings) -> Run:
         method = self
@@ -49,10 +48,41 @@ class SAGA(_VarianceReduced):
         preconditioner: None or "diagonal". "auto" is None if a step is given, and "diagonal" otherwise.
     """
 
+    needs = (Trait.LINEAR, Trait.SMOOTH)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choice("preconditioner", self.preconditioner, ("auto", None, "diagonal"))
+
 
 @dataclass(frozen=True)
 class SVRG(_VarianceReduced):
-    """Stochastic gradient, corrected by the full gradient at the start of each epoch. See `SAGA`."""
+    """Stochastic gradient, corrected by the full gradient at the start of each epoch.
+
+    Args:
+        step: As for `SAGA`.
+        preconditioner: As for `SGD`. Anything but None or "diagonal" costs O(d^2) an update.
+        batch_size: More than 1 costs O(d) an update, but calls the user's own function less often.
+    """
+
+    batch_size: int = 1
+
+    needs = (Trait.SAMPLES, Trait.GRADIENT, Trait.SMOOTH)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_preconditioner(self.preconditioner)
+        integer("batch_size", self.batch_size, most=2**31)
+
+    def _needs(self) -> tuple[Trait, ...]:
+        batch_needs = (Trait.NO_L1,) if self.batch_size > 1 else ()
+        return self.needs + preconditioner_needs(self.preconditioner) + batch_needs
+
+    def _run(self, problem: Problem, settings: Settings) -> Run:
+        is_plain = self.batch_size == 1 and is_named(self.preconditioner, "auto", None, "diagonal")
+        if is_plain and isinstance(problem, LinearModel):
+            return super()._run(problem, settings)
+        return _AnchoredRun(problem, self, settings)
 
 
 class _VarianceReducedRun(MonitoredRun):
@@ -70,7 +100,8 @@ class _VarianceReducedRun(MonitoredRun):
         self._best = math.inf, self._start
         self._start_from(self._start)
         self._objective.passes = 0
-        self._piece = math.ceil(_PIECE_WORK / (problem._design().row_length + 8) / problem.n_outputs)
+        update_work = call_work(problem) / 100 if problem.loss._is_interpreted else row_work(problem)
+        self._piece = math.ceil(_PIECE_WORK / update_work)
 
     def _start_from(self, x: Array) -> None:
         curvature = mean_curvature(self._objective, x)
@@ -106,6 +137,8 @@ class _VarianceReducedRun(MonitoredRun):
         if isinstance(self.method, SVRG):
             to_epoch_end = self.epoch_updates - self.solver.updates % self.epoch_updates
             rows_left = min(rows_left, max(to_epoch_end, rows_left / 4))
+        elif self.solver.updates == 0:
+            rows_left -= self.problem.n_samples  # The table is filled first.
         self.solver.advance(max(1, math.ceil(min(max_updates, self._piece, rows_left))), self.method.step)
         if self.solver.diverged and self._is_derived:
             self._retreat()
@@ -121,3 +154,78 @@ class _VarianceReducedRun(MonitoredRun):
         self._earlier_updates = self.updates
         self._caution *= 2
         self._start_from(self._best[1])
+
+
+class _AnchoredRun(StochasticRun):
+    """SVRG in the general stochastic gradient loop, which takes any finite sum and any preconditioner."""
+
+    method: SVRG
+
+    def __init__(self, problem: Problem, method: SVRG, settings: Settings) -> None:
+        self._objective = objective = problem._objective(settings)
+        start = problem._start(settings, textbook=method.step is not None)
+        sgd = SGD(method.step, method.batch_size, average=False, preconditioner=method.preconditioner)
+        self._plan = plan = sgd._plan(problem, objective, start)
+        assert plan.method.step is not None
+        step = first_value(plan.method.step) / (4 if plan.is_derived else 1)
+        method = replace(method, step=step, preconditioner=plan.method.preconditioner)
+        solver = self._solver_from(problem, core.StochasticState(start), settings.seed)
+        is_dense = not is_named(method.preconditioner, None, "diagonal")
+        update_work = call_work(problem) + len(start) ** (1 + is_dense)
+        super().__init__(
+            problem, method, settings, solver, step, sgd._batches(problem), update_work, row_work(problem)
+        )
+        self.tol = DEFAULT_TOL if settings.tol is None else settings.tol
+        self._first_value: float | None = None
+        self._best = math.inf, start
+        objective.passes = 0
+
+    def _solver_from(self, problem: Problem, state: Any, seed: int) -> Any:
+        sampler = self._plan.method._sampler(problem, self._objective, seed)
+        options = core.StochasticOptions(None, self._plan.is_derived)
+        return core.StochasticGradient(
+            self._objective, state, sampler, options, self._plan.preconditioner, 0.0, False
+        )
+
+    @property
+    def passes(self) -> float:
+        return self._objective.passes
+
+    def default_budget(self) -> tuple[float, float]:
+        return _DEFAULT_EPOCHS * self.epoch_updates, math.inf
+
+    def _between_checks(self) -> int:
+        return self.epoch_updates * math.ceil(50 / self.epoch_updates)
+
+    def _advance(self, max_updates: int, max_passes: float) -> None:
+        if self.updates == 0:
+            self._drop_anchor()
+        # An update takes up to three gradients of its batch.
+        affordable = max(1, min(max_passes * self.epoch_updates / 3, max_updates))
+        to_epoch_end = self.epoch_updates - self.updates % self.epoch_updates
+        super()._advance(int(min(affordable, to_epoch_end)), math.inf)
+        if self.solver.diverged and self._plan.is_derived:
+            self._retreat()
+        elif self.updates % self.epoch_updates == 0:
+            self._drop_anchor()
+
+    def _drop_anchor(self) -> None:
+        value = self.solver.drop_anchor()
+        if self._first_value is None:
+            self._first_value = value
+        if value < self._best[0]:
+            self._best = value, self.x
+        elif self._plan.is_derived and not value <= (self._best[0] + self._first_value) / 2:
+            self._retreat()
+
+    def _review(self, value: float, previous: float) -> None:
+        if self._plan.is_derived and value > previous + 1e-12 * abs(previous):
+            self._retreat()
+
+    def _retreat(self) -> None:
+        self._step = first_value(self._step) / 2
+        self.method = replace(self.method, step=self._step)
+        state = core.StochasticState(self._best[1], updates=self.updates + self.solver.diverged)
+        self.solver = self._solver_from(self.problem, state, self.settings.seed ^ self.updates)
+        self.solver.drop_anchor()
+        self._checked = None

@@ -63,12 +63,15 @@ class BatchRun(Run):
     def _judge(self) -> Verdict | None:
         solver = self.solver
         value = solver.value
-        is_escaping = solver.masked and (solver.estimate < 1e-13 * value or solver.stalled)
+        is_escaping = solver.masked and (solver.estimate < 1e-16 * value or solver.stalled)
         if reason := self.problem._lacks_optimum(value, is_escaping):
             return Verdict(Status.NO_OPTIMUM, reason)
         if solver.stalled:
             self._rounding_level = self.problem._rounding_level(self.x)
-        gap = min(solver.gap, value) if self.problem._is_convex else solver.gap
+        # A row that sits on a kink can keep the gap unconfirmed for ever.
+        gap = min(solver.gap, solver.unconfirmed_gap) if solver.stalled else solver.gap
+        if self.problem._is_convex:
+            gap = min(gap, value)
         if gap <= self.tol * abs(value) + self._rounding_level:
             return CONVERGED
         return STALLED if solver.stalled else None
