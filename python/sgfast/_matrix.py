@@ -29,6 +29,19 @@ class Matrix:
             return core.Design(self.values, self.columns, self.starts, self.shape[1], intercept)
         return core.Design(self.values, intercept)
 
+    def times(self, table: NDArray[np.float64], rows: Any = None) -> NDArray[np.float64]:
+        """The predictions of a column of coefficients, and then an intercept, for each output."""
+        design = self.design(True) if rows is None else self.design(True).select(rows)
+        return design.multiply(table.ravel(), table.shape[1]).reshape(-1, table.shape[1])
+
+    def as_array(self) -> Any:
+        """A view, as NumPy or SciPy holds it."""
+        from scipy.sparse import csr_array
+
+        return (
+            csr_array((self.values, self.columns, self.starts), self.shape) if self.is_sparse else self.values
+        )
+
     def locate(self, entry: int) -> tuple[int, int]:
         """The row and column of an entry of the flattened `values`."""
         if self.starts is None or self.columns is None:

@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -19,11 +20,13 @@ from .. import inference
 from .._driver import minimize
 from .._matrix import Matrix, as_matrix
 from .._threads import using_threads
-from .._validation import Array, choice, finite_array, integer, nonnegative_array, number, numeric_array
+from .._validation import Array, choice, finite_array, integer, nonnegative_array, number
 from ..losses import Loss, softmax
 from ..methods import Method
+from ..pieces.dask_input import as_blocks, distinct, is_dask, map_rows
 from ..problems import LinearModel
 from ..result import ConvergenceWarning, Result, State, Status
+from . import _lazy
 from ._frames import Frame, Levels, feature_names, frame_library
 from ._labels import class_numbers, class_weights, distinct_labels
 
@@ -50,10 +53,10 @@ class IterationLimitWarning(ConvergenceWarning, exceptions.ConvergenceWarning):
 class Data:
     """The checked arguments of `fit`. A classifier's y holds class numbers."""
 
-    X: Matrix
-    y: Array
-    weights: Array | None
-    offset: Array | None
+    X: Any  # A `Matrix`, or a Dask array beside which the others may be lazy too.
+    y: Any
+    weights: Any
+    offset: Any
 
 
 @parameters
@@ -135,6 +138,10 @@ class LinearEstimator(BaseEstimator):
     def _targets(self, y: Any, rows: int, reset: bool) -> Array:
         raise NotImplementedError
 
+    def _lazy_targets(self, y: Any, reset: bool) -> Any:
+        """y beside a Dask X, which the model checks block by block."""
+        raise NotImplementedError
+
     def _models(self, data: Data) -> list[LinearModel]:
         """One model, or one for each class or target."""
         raise NotImplementedError
@@ -163,43 +170,53 @@ class LinearEstimator(BaseEstimator):
         """`reset` learns the columns and classes. A first chunk takes them from what is declared instead."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        if reset and not self.warm_start:
-            self.__dict__.pop(
-                "coef_", None
-            )  # Should this fit fail, the last must not seem to go with its data.
-        matrix = self._matrix(X, reset, declared=reset and is_chunk)
-        rows = matrix.shape[0]
+        if reset and not self.warm_start:  # Should this fit fail, the last must not pass for it.
+            self.__dict__.pop("coef_", None)
+        if reset:
+            self._needs_offset = offset is not None
+        features, offset = self._features(X, reset, declared=reset and is_chunk), self._checked_offset(offset)
+        if is_dask(features):
+            weights = (
+                None if isinstance(sample_weight, Real) else _lazy.rows_of("sample_weight", sample_weight)
+            )
+            return Data(features, self._lazy_targets(y, reset and not is_chunk), weights, offset)
+        rows = features.shape[0]
         if isinstance(sample_weight, Real):
             sample_weight = np.full(rows, sample_weight)
         weights = None if sample_weight is None else nonnegative_array("sample_weight", sample_weight, rows)
-        if reset:
-            self._needs_offset = offset is not None
-        return Data(
-            matrix, self._targets(y, rows, reset and not is_chunk), weights, self._checked_offset(offset)
-        )
+        return Data(features, self._targets(y, rows, reset and not is_chunk), weights, offset)
 
-    def _matrix(self, X: Any, reset: bool = False, declared: bool = False) -> Matrix:
-        is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size > 0
-        frame = Frame(X, declared) if not is_plain and frame_library(X) else None
-        named = X
-        if not (is_plain or frame or sparse.issparse(X) or np.ma.isMaskedArray(X)):
-            X = check_array(X, ensure_all_finite=False, input_name="X")
-        # scikit-learn's check of names and widths takes longer than a small prediction.
-        if is_plain and reset:
-            self.n_features_in_ = X.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-        elif not is_plain or hasattr(self, "feature_names_in_") or X.shape[1] != self.coef_.shape[-1]:
-            validate_data(self, named, reset=reset, skip_check_array=True)
-        if reset:
-            levels = frame.levels if frame else {}
-            self.__dict__.update(_levels=levels, _references=self._reference_columns(levels))
-        if frame:
-            return frame.encode(self._levels, self._references)
-        if self._levels:
-            raise TypeError(
-                "X must be a pandas or Polars frame, as it was during fit, to hold its categories"
-            )
+    def _features(self, X: Any, reset: bool = False, declared: bool = False) -> Any:
+        """A `Matrix`, or a Dask array for Dask input."""
+        if type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size > 0:
+            # scikit-learn's check of names and widths would take longer than a small prediction.
+            if reset:
+                self.n_features_in_ = X.shape[1]
+                self.__dict__.pop("feature_names_in_", None)
+            elif hasattr(self, "feature_names_in_") or X.shape[1] != self.coef_.shape[-1]:
+                validate_data(self, X, reset=False, skip_check_array=True)
+        elif is_dask(X):
+            validate_data(self, _lazy.outline(X), reset=reset, skip_check_array=True)
+            encoding = self._encoding(_lazy.levels_of(X) if reset else None, _lazy.is_frame(X))
+            return _lazy.encoded(X, *encoding)
+        elif frame_library(X):
+            frame = Frame(X, declared)
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return frame.encode(*self._encoding(frame.levels if reset else None, is_frame=True))
+        else:
+            given = X
+            if not (sparse.issparse(X) or np.ma.isMaskedArray(X)):
+                X = check_array(X, ensure_all_finite=False, input_name="X")
+            validate_data(self, given, reset=reset, skip_check_array=True)
+        self._encoding({} if reset else None, is_frame=False)
         return as_matrix(X)
+
+    def _encoding(self, new_levels: Levels | None, is_frame: bool) -> tuple[Levels, list[int]]:
+        if new_levels is not None:
+            self.__dict__.update(_levels=new_levels, _references=self._reference_columns(new_levels))
+        if self._levels and not is_frame:
+            raise TypeError("X must be a frame, as it was during fit, to hold its categories")
+        return self._levels, self._references
 
     def _reference_columns(self, levels: Levels) -> list[int]:
         """Without a penalty, one level of each category is redundant, unless it serves as the intercept."""
@@ -232,7 +249,7 @@ class LinearEstimator(BaseEstimator):
             raise ValueError(
                 f"this {type(self).__name__} was fitted with an offset, so it needs offset= here too"
             )
-        return None if offset is None else numeric_array("offset", offset)
+        return _lazy.rows_of("offset", offset)
 
     # Fitting.
 
@@ -241,20 +258,19 @@ class LinearEstimator(BaseEstimator):
         offset = data.offset
         if output is not None and offset is not None and offset.ndim == 2:
             outputs = len(self.classes_) if data.y.ndim == 1 else data.y.shape[1]
-            offset = finite_array("offset", offset, (len(y), outputs))[:, output]
-        total_weight = len(y) if weights is None else weights.sum()
-        l2, l1 = self._penalty(total_weight or 1.0)  # The model refuses a total of 0.
-        factors = self._feature_factors()
-        return LinearModel(
-            data.X,
-            y,
-            loss=self._loss(),
-            l2=l2 * factors,
-            l1=l1 * factors,
-            intercept=self.fit_intercept,
-            sample_weight=weights,
-            offset=offset,
+            if offset.shape[1] != outputs:
+                raise ValueError(f"offset must have shape (rows, {outputs}), not {offset.shape}")
+            offset = offset[:, output]
+        model = LinearModel(
+            data.X, y, loss=self._loss(), intercept=self.fit_intercept, sample_weight=weights, offset=offset
         )
+        l2, l1 = self._penalty(model._total_weight)
+        factors = self._feature_factors()
+        model._set_penalty(l2 * factors, l1 * factors)
+        return model
+
+    def _fitting_weights(self, data: Data, output: int | None = None) -> Any:
+        return data.weights
 
     def _starts(self, models: list[LinearModel]) -> list[Array | None]:
         if not hasattr(self, "coef_"):
@@ -320,19 +336,26 @@ class LinearEstimator(BaseEstimator):
     # Predicting.
 
     def _scores(self, X: Any, offset: Any) -> Array:
-        """The linear predictions, shaped (rows, outputs)."""
+        """The linear predictions, shaped (rows, outputs). They are lazy for Dask input."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
         offset, table = self._checked_offset(offset), self._table()
         with using_threads():
-            matrix = self._matrix(X)
-            if matrix.shape[1] + 1 != len(table):
-                raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has {len(table) - 1}")
-            scores = matrix.design(True).multiply(table.ravel(), table.shape[1]).reshape(-1, table.shape[1])
+            features = self._features(X)
+            if features.shape[1] + 1 != len(table):
+                raise ValueError(f"X has {features.shape[1]} features, but coef_ has {len(table) - 1}")
+            if not isinstance(features, Matrix):
+                return _lazy.scores(features, table, offset)
+            scores = features.times(table)
         if offset is not None:
             shape = scores.shape if offset.shape == scores.shape else scores.shape[:1]
             scores += finite_array("offset", offset, shape).reshape(len(scores), -1)
         return scores
+
+    def _measure(self, metric: Callable[..., Any], X: Any, y: Any, weights: Any, offset: Any) -> float:
+        columns = y, self.predict(X, offset=offset), weights
+        y, predictions, weights = map(_lazy.gathered, columns)
+        return float(metric(y, predictions, sample_weight=weights))
 
 
 def iterations(progress: Result | State) -> int:
@@ -358,10 +381,13 @@ class Regressor(RegressorMixin, LinearEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The coefficient of determination, R^2."""
-        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        return self._measure(r2_score, X, y, sample_weight, offset)
 
     def _targets(self, y: Any, rows: int, reset: bool) -> Array:
         return finite_array("y", y if np.ma.isMaskedArray(y) else _one_column(y), (rows,))
+
+    def _lazy_targets(self, y: Any, reset: bool) -> Any:
+        return _lazy.rows_of("y", y)
 
     def _models(self, data: Data) -> list[LinearModel]:
         return [self._model(data, data.y, data.weights)]
@@ -381,12 +407,12 @@ class Classifier(ClassifierMixin, LinearEstimator):
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The label of each row's best class."""
-        best = best_classes(self._scores(X, offset))
-        return self.classes_[best]
+        scores = self._scores(X, offset)
+        return _lazy.by_rows(partial(_best_labels, self.classes_), scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy."""
-        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        return self._measure(accuracy_score, X, y, sample_weight, offset)
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix."""
@@ -411,33 +437,40 @@ class Classifier(ClassifierMixin, LinearEstimator):
             raise ValueError(f"y has labels that are not among the classes: {sorted(unknown)[:5]}")
         return class_numbers(y, self.classes_)
 
+    def _lazy_targets(self, y: Any, reset: bool) -> Any:
+        if not is_dask(y):
+            return self._targets(y, len(y), reset)
+        if reset:
+            self._set_classes(distinct_labels(distinct(y)))
+        return map_rows(partial(class_numbers, classes=self.classes_), as_blocks(y), np.float64)
+
     def _set_classes(self, labels: Any) -> None:
         if len(labels) < 2:
             raise ValueError(f"a classifier needs at least 2 classes, but y has only one class: {labels[0]}")
         self.classes_ = labels
 
     def _models(self, data: Data) -> list[LinearModel]:
-        count, weights = len(self.classes_), data.weights
-        is_joint = count == 2 or self._loss() == softmax
-        if self.class_weight is None:
-            if is_joint:
-                return [self._model(data, data.y, weights)]
-            return [self._model(data, data.y == k, weights, k) for k in range(count)]
+        count = len(self.classes_)
+        if count == 2 or self._loss() == softmax:
+            return [self._model(data, data.y, self._fitting_weights(data))]
+        return [self._model(data, data.y == k, self._fitting_weights(data, k), k) for k in range(count)]
 
-        codes = data.y.astype(np.intp)
-        by_class = class_weights(self.class_weight, self.classes_, np.bincount(codes, weights, count))
-        base = 1.0 if weights is None else weights
-        if is_joint:
-            return [self._model(data, data.y, base * by_class[codes])]
-        # As in scikit-learn, a class's weight applies only where it stands against the rest.
-        return [
-            self._model(data, codes == k, base * np.where(codes == k, by_class[k], 1.0), k)
-            for k in range(count)
-        ]
+    def _fitting_weights(self, data: Data, output: int | None = None) -> Any:
+        if self.class_weight is None:
+            return data.weights
+        y, weights = _lazy.matched(data.y, np.ones_like(data.y) if data.weights is None else data.weights)
+        factors = class_weights(self.class_weight, self.classes_, lambda k: float((weights * (y == k)).sum()))
+        if output is not None:  # As in scikit-learn, the rest count alike against one class.
+            factors = np.where(np.arange(len(factors)) == output, factors, 1.0)
+        return weights * _lazy.by_rows(factors.take, y.astype(np.intp))
 
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         self.coef_ = coef
         self.intercept_: Any = intercept
+
+
+def _best_labels(classes: Any, scores: Array) -> Any:
+    return classes[best_classes(scores)]
 
 
 def best_classes(scores: Array) -> Any:

@@ -61,7 +61,7 @@ class Frame:
 
         rows = self.shape[0]
         index_type = np.int32 if rows * self.shape[1] < 2**31 else np.int64
-        ones = np.ones(rows, np.float32)
+        ones = np.ones(rows)
         values, places, width = [], [], 0
         for j, column in enumerate(self._columns):
             if j not in levels:
@@ -71,7 +71,7 @@ class Frame:
                 continue
             ranks = self._ranks(j, levels[j]) - (j in references)
             if count := len(levels[j]) - (j in references):
-                values.append((ranks >= 0).astype(np.float32).take(column) if j in references else ones)
+                values.append((ranks >= 0).astype(np.float64).take(column) if j in references else ones)
                 places.append((width + np.maximum(ranks, 0)).astype(index_type).take(column))
                 width += count
         if not width:
@@ -154,7 +154,8 @@ def _read_polars(column: Any, declared: bool) -> tuple[NDArray[Any], list[Any] |
 
 
 def _observed(codes: NDArray[Any], levels: list[Any]) -> tuple[NDArray[Any], list[Any]]:
-    is_seen = np.bincount(codes, minlength=len(levels)) > 0
-    if is_seen.all():
-        return codes, levels
+    for step in (61, 1):  # A sample of the rows usually has them all.
+        is_seen = np.bincount(codes[::step], minlength=len(levels)) > 0
+        if is_seen.all():
+            return codes, levels
     return (np.cumsum(is_seen) - 1)[codes], [levels[k] for k in np.flatnonzero(is_seen)]

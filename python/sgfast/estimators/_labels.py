@@ -1,5 +1,6 @@
 """Class labels of any type as the numbers 0..K-1."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,10 @@ def class_numbers(y: NDArray[Any], classes: NDArray[Any]) -> Array:
     return (y == classes[1] if len(classes) == 2 else np.searchsorted(classes, y)).astype(np.float64)
 
 
-def class_weights(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any]) -> Array:
-    """A weight for each class, given their `totals` of sample weight."""
+def class_weights(class_weight: Any, classes: NDArray[Any], total_of: Callable[[int], float]) -> Array:
+    """A weight for each class, given how to find the total sample weight of each."""
     if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.array([total_of(k) for k in range(len(classes))])
         return totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
     weights = compute_class_weight(class_weight, classes=classes, y=classes)
     return nonnegative_array("class_weight", weights, len(classes), "class")

@@ -8,10 +8,9 @@ import numpy as np
 from .._native import core
 from .._validation import Array
 from ..methods import SGD
-from ..methods.sgd import _AVERAGE_POWER, _DECAY, _FITTED_CURVATURE, Plan, mean_curvature
+from ..methods.sgd import _AVERAGE_POWER, _FITTED_CURVATURE, Plan, derived_plan, mean_curvature
 from ..problems import LinearModel
 from ..runs import Settings
-from ..schedules import Polynomial
 
 _FEW_ROWS = 200
 
@@ -77,8 +76,5 @@ class Stream:
         average_power = 0.0 if method.average is True else None
         if method.average == "auto" and not model._has_l1:
             average_power = _AVERAGE_POWER
-        initial = 1 / (smoothness + row_smoothness)
-        delay = (max(row_smoothness, 30.0) ** (_DECAY - 1) / initial) ** (1 / _DECAY)
-        step = Polynomial((1 - method.momentum) * initial, _DECAY, max(delay, 10.0))
-        method = replace(method, step=step, preconditioner="diagonal", average=average_power is not None)
-        return Plan(method, metric, True, average_power, 1.0)
+        method = replace(method, preconditioner="diagonal", average=average_power is not None)
+        return derived_plan(method, metric, average_power, row_smoothness, smoothness, batch=1)

@@ -11,6 +11,7 @@ from .. import losses
 from .._validation import Array, choice, number
 from ..result import Result
 from ._base import Classifier, Data, mixed_penalty, parameters
+from ._lazy import by_rows
 
 
 def l1_share(penalty: Any, l1_ratio: Any) -> Any:
@@ -31,6 +32,16 @@ def strength_of(C: Any, total_weight: float) -> float:
     )
 
 
+def _probabilities(scores: Array) -> Array:
+    return special.expit(scores * [-1, 1]) if scores.shape[1] == 1 else special.softmax(scores, axis=1)
+
+
+def _log_probabilities(scores: Array) -> Array:
+    return (
+        special.log_expit(scores * [-1, 1]) if scores.shape[1] == 1 else special.log_softmax(scores, axis=1)
+    )
+
+
 @parameters
 class LogisticClassifier(Classifier):
     penalty: str | None = "auto"
@@ -41,15 +52,11 @@ class LogisticClassifier(Classifier):
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """The probability of each of `classes_`."""
-        scores = self._scores(X, offset)
-        return special.expit(scores * [-1, 1]) if scores.shape[1] == 1 else special.softmax(scores, axis=1)
+        return by_rows(_probabilities, self._scores(X, offset))
 
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
         """The logarithm of `predict_proba`, which stays finite where that underflows."""
-        scores = self._scores(X, offset)
-        if scores.shape[1] == 1:
-            return special.log_expit(scores * [-1, 1])
-        return special.log_softmax(scores, axis=1)
+        return by_rows(_log_probabilities, self._scores(X, offset))
 
     def _loss(self) -> losses.Loss:
         return losses.logistic if len(self.classes_) == 2 else losses.softmax

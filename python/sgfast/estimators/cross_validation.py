@@ -19,9 +19,11 @@ from .._path import fits_along, strength_grid, suits_scatter
 from .._scatter import Scatter
 from .._threads import using_threads
 from .._validation import Array, integer, number, numeric_array
+from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ..result import Result
 from ..runs import Settings
+from . import _lazy
 from ._base import Data, LinearEstimator, best_classes, iterations, mixed_penalty, parameters
 from .classifiers import LogisticClassifier, l1_share, strength_of
 from .glm import DevianceRegressor
@@ -72,14 +74,18 @@ class _CrossValidated(LinearEstimator):
         """Score each penalty on each split, and refit with the best. `groups` go to the splitter."""
         with using_threads():
             self._check_parameters()
-            data = self._read(X, y, sample_weight, offset)
+            # Splitters and scorers need whole columns. X alone may stay on a cluster.
+            data = self._read(X, *map(_lazy.gathered, (y, sample_weight, offset)))
             splitter = self._splitter(data.y)
-            split_params, score_params = self._route(data, groups, params)
-            splits = list(splitter.split(X, data.y, **split_params))
+            split_params, score_params = self._route(data, _lazy.gathered(groups), params)
+            splits = list(splitter.split(data.y[:, None] if is_dask(X) else X, data.y, **split_params))
+            if not splits:
+                raise ValueError("cv gave no splits")
             (whole,) = self._models(data)
             grids = self._grids(whole)
             scorer = self._scorer(X, data, score_params)
-            searches = [self._search(fold, grids, scorer) for fold in self._folds(whole, splits, grids.size)]
+            folds = self._lazy_folds(data, splits) if is_dask(X) else self._folds(whole, splits, grids.size)
+            searches = [self._search(fold, grids, scorer) for fold in folds]
             search = _Search(*map(np.array, zip(*searches, strict=True)))
             self._conclude(data, grids, search)
         return self
@@ -159,8 +165,6 @@ class _CrossValidated(LinearEstimator):
         if whole._rows is not None:  # Rows of weight 0 have left the model.
             places[:] = -1
             places[whole._rows] = np.arange(whole.n_samples)
-        if not splits:
-            raise ValueError("cv gave no splits")
         scatter = Scatter.of(whole) if self._method is None and suits_scatter(whole, fits) else None
 
         for split in splits:
@@ -174,6 +178,16 @@ class _CrossValidated(LinearEstimator):
                 rest = scatter - held_out if (uses == 1).all() else Scatter.of(fold.train, scatter.origin)
                 fold = replace(fold, train_scatter=rest, test_scatter=held_out)
             yield fold
+
+    def _lazy_folds(self, data: Data, splits: list[Any]) -> Iterator[_Fold]:
+        """On a cluster, a row is left out by giving it no weight."""
+        weights, rows = self._fitting_weights(data), np.arange(len(data.y))
+        for split in splits:
+            counts = (np.bincount(rows[side], minlength=len(rows)) for side in split)
+            train, test = (
+                self._model(data, data.y, count if weights is None else count * weights) for count in counts
+            )
+            yield _Fold(train, test._with_penalty(0.0, 0.0), rows[split[1]])
 
     def _search(self, fold: _Fold, grids: Array, scorer: Callable[[_Fold], Any]) -> tuple[Any, Any, Any]:
         score = scorer(fold)
@@ -194,12 +208,14 @@ class _CrossValidated(LinearEstimator):
 
     def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[_Fold], Any]:
         """A function of a fold, which gives the function that scores parameters on it."""
-        if self.scoring is None:
+        if self.scoring is None and not is_classifier(self):
             return self._default_score
-        scorer = get_scorer(self.scoring)
+        scorer = get_scorer(self.scoring or "accuracy")
         y = self.classes_[data.y.astype(np.intp)] if is_classifier(self) else data.y
         # A scorer of scikit-learn's own making only hands X back to us, and so needs no copy of its rows.
         may_read_X = not type(scorer).__module__.startswith("sklearn.")
+        if may_read_X and is_dask(X):
+            raise TypeError("on Dask input, scoring must be a name or come from make_scorer")
 
         def on_fold(fold: _Fold) -> Callable[[Array], float]:
             rows = fold.test_rows
@@ -223,15 +239,17 @@ class _Candidate:
     """Shows parameters to a scorer as a fitted estimator, which knows the offsets of the held-out rows."""
 
     def __init__(self, owner: LinearEstimator, data: Data, rows: Any, held_out: Any) -> None:
-        self._owner, self._data, self._held_out = owner, data, held_out
-        self._design = data.X.design(owner.fit_intercept).select(rows)
+        self._owner, self._data, self._rows, self._held_out = owner, data, rows, held_out
         self._offset = 0.0 if data.offset is None else data.offset[rows].reshape(len(rows), -1)
 
     def at(self, x: Array) -> LinearEstimator:
         estimator = copy.copy(self._owner)
         estimator._set_parameters(self._data, [x])
-        outputs = np.size(estimator.intercept_)
-        scores = self._design.multiply(x, outputs).reshape(-1, outputs) + self._offset
+        features, table = self._data.X, estimator._table()
+        if is_dask(features):
+            scores = _lazy.scores(features, table, None).compute()[self._rows] + self._offset
+        else:
+            scores = features.times(table, self._rows) + self._offset
         elsewhere = copy.copy(estimator)._scores
         estimator.__dict__["_scores"] = lambda X, offset: (
             scores if X is self._held_out else elsewhere(X, offset)
@@ -349,7 +367,7 @@ class LogisticRegressionCV(_CrossValidated, LogisticClassifier):
         return strength_of(value, total_weight)
 
     def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[_Fold], Any]:
-        if self.scoring not in (None, "accuracy", "neg_log_loss"):
+        if is_dask(X) or self.scoring not in (None, "accuracy", "neg_log_loss"):
             return super()._scorer(X, data, params)
         # Class weights shape the fit, but not the score.
         plain = self._model(replace(data, weights=None), data.y, None)._with_penalty(0.0, 0.0)

@@ -1,5 +1,6 @@
 """Regression with the Poisson, gamma and Tweedie deviances."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,7 @@ class DevianceRegressor(Regressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """D^2, the share of the deviance about the mean of y that the model explains."""
-        predictions = self.predict(X, offset=offset)
-        return float(d2_tweedie_score(y, predictions, sample_weight=sample_weight, power=self.power))
+        return self._measure(partial(d2_tweedie_score, power=self.power), X, y, sample_weight, offset)
 
     def _loss(self) -> losses.Loss:
         choice("link", self.link, ("auto", "identity", "log"))

@@ -9,6 +9,7 @@ from scipy import sparse
 from .. import losses
 from .._validation import Array, choice, finite_array, number, numeric_array
 from ..problems import LinearModel
+from ..problems.base import Trait
 from ..result import Result
 from ._base import Data, Regressor, iterations, mixed_penalty, parameters
 from ._minimum_norm import shortest_solution
@@ -38,7 +39,7 @@ class _SeveralTargets(SquaredRegressor):
     def _models(self, data: Data) -> list[LinearModel]:
         if data.y.ndim == 1:
             return super()._models(data)
-        return [self._model(data, column, data.weights, k) for k, column in enumerate(data.y.T)]
+        return [self._model(data, data.y[:, k], data.weights, k) for k in range(data.y.shape[1])]
 
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         self.coef_ = coef[0] if len(coef) == 1 else coef
@@ -60,7 +61,7 @@ class LinearRegression(_SeveralTargets):
         return 0.0, 0.0
 
     def _solve(self, model: LinearModel, x0: Array | None) -> Result:
-        if self.positive:
+        if self.positive or not model._has(Trait.LINEAR):
             return super()._solve(model, x0)
         shortest, rank, singular_values = shortest_solution(model)
         if rank is not None:

@@ -4,6 +4,7 @@ import copy
 import math
 import warnings
 from dataclasses import field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from .._validation import Array, choice, integer, number
 from .._watcher import Watcher
 from ..methods import SGD
 from ..methods.sgd import plan_sgd
+from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ..result import Result, Status
 from ..runs import Answer, Run, Settings, Verdict
@@ -34,6 +36,7 @@ from ._base import (
     parameters,
 )
 from ._dead_zone import DeadZone
+from ._lazy import by_rows
 from ._stream import Stream
 from .classifiers import l1_share
 
@@ -120,7 +123,7 @@ class _SGDEstimator(LinearEstimator):
                 self.coef_: Any = zeros if coef_init is None else np.asarray(coef_init, np.float64)
                 self.intercept_: Any = 0.0 if intercept_init is None else intercept_init
             starts = self._starts(models)
-            if self._method is not None and not isinstance(self._method, SGD):
+            if is_dask(X) or not isinstance(self._method, SGD | None):
                 self._streams = []
                 results = [self._solve(*pair) for pair in zip(models, starts, strict=True)]
             else:
@@ -132,6 +135,8 @@ class _SGDEstimator(LinearEstimator):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
         with using_threads():
             self._check_parameters()
+            if is_dask(X):
+                raise TypeError("partial_fit takes one chunk that is in memory; give Dask input to fit")
             is_first = not hasattr(self, "coef_")
             data = self._read(X, y, sample_weight, offset, reset=is_first, is_chunk=True)
             if is_first or data.weights is None or data.weights.any():
@@ -245,6 +250,15 @@ _MARGIN_LOSSES: dict[str, losses.Loss] = {
 }
 
 
+def _shares(loss: str, scores: Array) -> Array:
+    scores = scores * [-1, 1] if scores.shape[1] == 1 else scores
+    if loss == "log_loss":
+        return special.softmax(special.log_expit(scores), axis=1)
+    shares = np.clip(scores, -1, 1) + 1
+    shares[~shares.any(axis=1)] = 1
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
 @parameters
 class SGDClassifier(_SGDEstimator, Classifier):
     """Minimise the mean loss + alpha times the penalty, for each class against the rest.
@@ -283,13 +297,7 @@ class SGDClassifier(_SGDEstimator, Classifier):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Each class's probability against the rest, scaled so that they sum to 1."""
-        scores = self._scores(X, offset)
-        scores = scores * [-1, 1] if scores.shape[1] == 1 else scores
-        if self.loss == "log_loss":
-            return special.softmax(special.log_expit(scores), axis=1)
-        shares = np.clip(scores, -1, 1) + 1
-        shares[~shares.any(axis=1)] = 1
-        return shares / shares.sum(axis=1, keepdims=True)
+        return by_rows(partial(_shares, self.loss), self._scores(X, offset))
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
@@ -332,7 +340,7 @@ class SGDRegressor(_SGDEstimator, Regressor):
 
     def _models(self, data: Data) -> list[LinearModel]:
         (model,) = super()._models(data)
-        if isinstance(model.loss, DeadZone):
+        if isinstance(model.loss, DeadZone) and not is_dask(data.X):
             # The absolute error has no scale of its own, so it borrows that of y.
             reach = float(np.abs(data.y - np.median(data.y)).mean() or abs(data.y[0])) + self.epsilon
             model.loss = replace(model.loss, reach=reach or 1.0)
