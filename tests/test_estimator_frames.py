@@ -1,6 +1,9 @@
 """pandas and Polars frames, against the same model on columns encoded by hand."""
 
 import pickle
+import runpy
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -134,3 +137,10 @@ def test_a_first_chunk_may_declare_levels_that_come_later():
     table = pd.DataFrame(COLUMNS).astype({"region": "category", "fuel": "category"})
     fit = est.SGDRegressor("poisson").partial_fit(table[:1], Y[:1]).partial_fit(table, Y)
     assert list(fit.coef_names_) == NAMES
+
+
+def test_the_claims_example_recovers_its_simulated_effect(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["claims.py"])
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "claims.py"), run_name="__main__")
+    row = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("BonusMalus"))
+    assert float(row.split()[1]) == pytest.approx(0.015, abs=0.001)
