@@ -15,7 +15,11 @@ class EvaluatedLine final : public Line {
     step_ = step;
     latest_.x = from_.x + step * direction_;
     objective_.evaluate(latest_);
-    return {step, latest_.value, latest_.gradient.dot(direction_)};
+    const double slope = latest_.gradient.dot(direction_);
+    // Over a step of a few roundings the value is all noise, however near 0 it is.
+    all_tiny_ = all_tiny_ && std::isfinite(slope) &&
+                (step * direction_.array().abs() <= 16 * kEpsilon * from_.x.array().abs()).all();
+    return {step, all_tiny_ ? from_.value + step * slope : latest_.value, slope};
   }
 
   void move(double step, Point& to) override {
@@ -29,6 +33,7 @@ class EvaluatedLine final : public Line {
   const Vector& direction_;
   Point latest_;
   std::optional<double> step_;  // Of `latest_`.
+  bool all_tiny_ = true;        // Whether every trial so far was.
 };
 
 }  // namespace

@@ -50,7 +50,8 @@ def _error_along(objective: Any, point: Any, direction: Array) -> float:
         rise, expected = (ahead - behind) / 2, step * slope
         noise = np.finfo(np.float64).eps * (abs(ahead) + abs(behind))
         # The bend gives a scale where the slope is 0, and the noise keeps a lost difference from passing.
-        scale = max(abs(rise), abs(expected), abs(ahead + behind - 2 * point.value) * step)
+        bend = abs(ahead + behind - 2 * point.value) / step if step >= _STEPS[0] else 0.0
+        scale = max(abs(rise), abs(expected), 1e-2 * bend)
         if scale == 0 and step > 1 and best == 1:
             return 0.0
         if 0 < scale < np.inf:
