@@ -103,6 +103,10 @@ void bind_functions(py::module_& module) {
   module.def("sigmoid_squared_loss", sigmoid_squared_loss);
   module.def("python_loss", python_loss);
   module.def("capsule_loss", capsule_loss);
+  module.def("is_convex_so_far", [](const Objective& objective) {
+    const auto* const linear = dynamic_cast<const LinearObjective*>(&objective);
+    return linear != nullptr && is_convex_so_far(linear->loss());
+  });
 
   py::class_<DiagonalScaling>(module, "DiagonalScaling")
       .def(py::init<double, double, bool, double, Vector, Vector>());

@@ -1,4 +1,5 @@
 // The user's own loss, as machine code for one row or as Python for a block.
+#include <atomic>
 #include <cmath>
 
 #include "losses/nonconvex.hpp"
@@ -13,7 +14,20 @@ double safe_curvature(double target, double prediction, double slope, double cur
   return std::max(std::abs(curvature), std::abs(slope) / scale);
 }
 
-class CompiledLoss final : public Loss {
+class CustomLoss : public Loss {
+ public:
+  void curvature(Block block, double* curvature) const final {
+    compute_curvature(block, curvature);
+    if (!(ConstSpan(curvature, block.rows).minCoeff() >= 0)) has_bent_down = true;
+  }
+
+  mutable std::atomic<bool> has_bent_down = false;
+
+ private:
+  virtual void compute_curvature(Block block, double* curvature) const = 0;
+};
+
+class CompiledLoss final : public CustomLoss {
  public:
   explicit CompiledLoss(RowCallback callback) : callback_(callback) {}
 
@@ -25,7 +39,7 @@ class CompiledLoss final : public Loss {
     }
   }
 
-  void curvature(Block block, double* curvature) const override {
+  void compute_curvature(Block block, double* curvature) const override {
     double derivatives[2] = {};
     for (Index i = 0; i < block.rows; ++i) {
       callback_(block.prediction[i], block.target[i], derivatives);
@@ -45,7 +59,7 @@ class CompiledLoss final : public Loss {
   RowCallback callback_;
 };
 
-class InterpretedLoss final : public Loss {
+class InterpretedLoss final : public CustomLoss {
  public:
   explicit InterpretedLoss(BlockCallback callback) : callback_(std::move(callback)) {}
 
@@ -53,7 +67,7 @@ class InterpretedLoss final : public Loss {
     callback_(block, value, slope, nullptr);
   }
 
-  void curvature(Block block, double* curvature) const override {
+  void compute_curvature(Block block, double* curvature) const override {
     callback_(block, nullptr, nullptr, curvature);
   }
 
@@ -84,6 +98,11 @@ std::shared_ptr<Loss> compiled_loss(RowCallback callback) {
 
 std::shared_ptr<Loss> interpreted_loss(BlockCallback callback) {
   return std::make_shared<InterpretedLoss>(std::move(callback));
+}
+
+bool is_convex_so_far(const Loss& loss) {
+  const auto* const custom = dynamic_cast<const CustomLoss*>(&loss);
+  return custom != nullptr && !custom->has_bent_down;
 }
 
 }  // namespace sgfast

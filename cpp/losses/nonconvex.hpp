@@ -17,4 +17,7 @@ std::shared_ptr<Loss> compiled_loss(RowCallback callback);
 using BlockCallback = std::function<void(Block, double* value, double* slope, double* curvature)>;
 std::shared_ptr<Loss> interpreted_loss(BlockCallback callback);
 
+// Whether this is one of the two above, and none of the curvatures that it has given was negative.
+bool is_convex_so_far(const Loss& loss);
+
 }  // namespace sgfast

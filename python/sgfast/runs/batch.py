@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from .._native import core
 from .._validation import Array
 from ..problems.base import Problem
 from ..result import Status
@@ -121,6 +122,9 @@ class StationaryRun(BatchRun):
             test.note(solver.x)
         if reason := self.problem._lacks_optimum(value, False):
             return Verdict(Status.NO_OPTIMUM, reason)
+        if solver.gap <= test.target(value) and self._trusts_the_solver():
+            self._answer = Answer(CONVERGED, solver.x, value, test.relative(solver.gap, test.target(value)))
+            return CONVERGED
         enough = max(test.target(value) / 4, self.tol**2 * (test.first_value - value))
         is_due = estimate <= min(enough, self._promising) or updates >= self._overdue
         if not (is_due or solver.stalled or value < -ENDLESS):
@@ -136,6 +140,11 @@ class StationaryRun(BatchRun):
             return None
         self._answer = answer
         return STUCK if answer.verdict.status is Status.LIMIT else answer.verdict
+
+    def _trusts_the_solver(self) -> bool:
+        """A custom loss that has shown no negative curvature has its gap confirmed as a built-in one has."""
+        kind = getattr(self.method, "preconditioner", "cholesky")
+        return isinstance(kind, str) and kind != "diagonal" and core.is_convex_so_far(self.objective)
 
     def _leaves_saddle(self) -> bool:
         return False

@@ -69,7 +69,7 @@ class Stationarity:
             return Answer(SHORT, x, value, math.inf)
         target = self._tol * abs(value) if is_stuck else self.target(value)
         if not self._problem._has(Trait.NO_L1):
-            gap = self._relative(self._proximal_fall(x, value, target), target)
+            gap = self.relative(self._proximal_fall(x, value, target), target)
             return Answer(CONVERGED if gap <= self._tol else SHORT, x, value, gap)
 
         may_be_zero = is_stuck or self.is_near_zero(value)
@@ -85,7 +85,7 @@ class Stationarity:
             max(effort, _LEAST_PRODUCTS, 2 * len(x) * is_few),
         )
         fall = decrement.gap
-        gap = self._relative(fall, target)
+        gap = self.relative(fall, target)
         if gap > self._tol and may_be_zero and (is_stuck or abs(value) <= 10 * fall):
             move = self._relative_move(x, decrement.step)
             if fall <= self._tol * max(self.first_value - value, abs(value)) or (is_stuck and value == 0):
@@ -98,7 +98,7 @@ class Stationarity:
         point = self._objective.evaluate(x)
         return point, point.value + self._problem._nonsmooth_value(x)
 
-    def _relative(self, fall: float, target: float) -> float:
+    def relative(self, fall: float, target: float) -> float:
         if fall == 0:
             return 0.0
         return self._tol * fall / target if target > 0 and fall >= 0 else math.inf
