@@ -10,13 +10,11 @@ auto fields(Question& question) {
   HessianPlan& plan = question.hessian;
   return std::tie(question.topic, question.x, question.direction, question.step, question.anchor,
                   question.probe, question.whitener, plan.form, plan.features, plan.damping,
-                  plan.single_precision);
+                  plan.single_precision, plan.fraction);
 }
 auto fields(Reply& reply) { return std::tie(reply.scalars, reply.vector, reply.sums); }
-auto fields(CentredSums& sums) {
-  ColumnMoments& moments = sums.moments;
-  return std::tie(moments.total, moments.mean, moments.spread, moments.stored, sums.shift,
-                  sums.gram, sums.is_single);
+auto fields(ColumnMoments& moments) {
+  return std::tie(moments.total, moments.mean, moments.spread, moments.stored);
 }
 
 template <class Message>
@@ -35,6 +33,29 @@ auto pickled_by_fields() {
         std::apply(unpack, fields(message));
         return message;
       });
+}
+
+// Only the lower triangle of a Gram matrix travels.
+py::tuple packed(CentredSums& sums) {
+  const Index size = sums.gram.rows();
+  Array<double> triangle(size * (size + 1) / 2);
+  double* next = triangle.mutable_data();
+  for (Index j = 0; j < size; ++j) next = std::copy_n(&sums.gram(j, j), size - j, next);
+  return py::make_tuple(py::cast(fields(sums.moments), py::return_value_policy::copy), sums.shift,
+                        sums.is_single, size, triangle);
+}
+
+CentredSums unpacked(const py::tuple& state) {
+  CentredSums sums;
+  fields(sums.moments) = state[0].cast<std::tuple<double, Vector, Vector, Vector>>();
+  sums.shift = state[1].cast<Vector>();
+  sums.is_single = state[2].cast<bool>();
+  const auto size = state[3].cast<Index>();
+  const auto triangle = state[4].cast<Array<double>>();
+  sums.gram.setZero(size, size);
+  const double* next = triangle.data();
+  for (Index j = 0; j < size; next += size - j++) std::copy_n(next, size - j, &sums.gram(j, j));
+  return sums;
 }
 
 std::unique_ptr<PiecewiseObjective> piecewise_objective(py::handle round,
@@ -67,7 +88,7 @@ void bind_pieces(py::module_& module) {
              sums.add(other, {}, false);
              return sums;
            })
-      .def(pickled_by_fields<CentredSums>());
+      .def(py::pickle(&packed, &unpacked));
   py::class_<Reply>(module, "Reply").def(pickled_by_fields<Reply>());
   py::class_<Question>(module, "Question")
       .def("put_to", reply_to, ReleaseGil())

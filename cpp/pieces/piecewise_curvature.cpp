@@ -1,6 +1,23 @@
 #include "pieces/piecewise_curvature.hpp"
 
 namespace sgfast {
+namespace {
+
+// A factor from rows that may have missed some direction: good for a step, but not for a gap.
+class ProvisionalFactor final : public Preconditioner {
+ public:
+  explicit ProvisionalFactor(PreconditionerPtr factor) : factor_(std::move(factor)) {}
+
+  void apply(const Vector& gradient, Vector& result) const override {
+    factor_->apply(gradient, result);
+  }
+  bool is_factor() const override { return true; }
+
+ private:
+  PreconditionerPtr factor_;
+};
+
+}  // namespace
 
 Question PiecewiseCurvature::question(Question::Topic topic) const {
   Question result;
@@ -29,10 +46,18 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
     return std::make_shared<CentredDiagonal>(objective_,
                                              objective_.hessian_sums(x_, plan)[0].moments);
   }
+  std::vector<std::shared_ptr<const CentredFactor>> factors;
+  for (CentredSums& sums : objective_.sampled_sums(x_, plan)) {
+    factors.push_back(factored(std::move(sums), plan).factor);
+  }
+  if (factors.size() == 1) return std::make_shared<ProvisionalFactor>(factors[0]);
+  if (factors.size() > 1) {
+    return std::make_shared<ProvisionalFactor>(
+        std::make_shared<ClassFactors>(objective_, std::move(factors)));
+  }
   if (kind == Approximation::kExactFactor || objective_.outputs() == 1) {
     return centred_hessian(plan.features, damping).factor;
   }
-  std::vector<std::shared_ptr<const CentredFactor>> factors;
   for (CentredSums& sums : objective_.hessian_sums(x_, plan)) {
     const CentredHessian hessian = factored(std::move(sums), plan);
     if (needs_double_precision(hessian, hessian.factor->core.weakest())) {
@@ -51,8 +76,10 @@ CentredHessian PiecewiseCurvature::factored(CentredSums sums, const HessianPlan&
                           plan.damping);
   }
   const Vector sizes = hessian_sizes(objective_, sums.moments, plan.features, frame.shift);
-  return factor_gram(objective_, sums.moments, std::move(frame), {std::move(sums.gram), {}, {}},
-                     sizes, sums.is_single);
+  CentredHessian hessian = factor_gram(objective_, sums.moments, std::move(frame),
+                                       {std::move(sums.gram), {}, {}}, sizes, sums.is_single);
+  hessian.factor->cost = 4;  // A round of its own, and a heavy one.
+  return hessian;
 }
 
 CentredHessian PiecewiseCurvature::centred_hessian(const Indices& features, double damping) const {

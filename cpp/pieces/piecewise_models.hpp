@@ -10,7 +10,7 @@ namespace sgfast {
 class PiecewiseModels final : public ModelSource {
  public:
   explicit PiecewiseModels(PiecewiseObjective& objective) : objective_(objective) {
-    if (prefers_all(0, 0)) objective.expect(Approximation::kExactFactor, false);
+    if (prefers_all(0, 0)) objective.expect(Approximation::kExactFactor, false, 1);
   }
 
   double cheap_features() const override { return kCheapSize; }

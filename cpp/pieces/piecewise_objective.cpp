@@ -68,9 +68,10 @@ double PiecewiseObjective::mean_curvature(const Vector& x) {
   return sums_at(x, plan_for(Approximation::kDiagonal, 1))[0].moments.total;
 }
 
-void PiecewiseObjective::expect(Approximation kind, bool always) {
+void PiecewiseObjective::expect(Approximation kind, bool always, double fraction) {
   expected_ = plan_for(kind, initial_damping());
   expects_always_ = always;
+  early_fraction_ = fraction;
 }
 
 Reply PiecewiseObjective::ask(const Question& question) {
@@ -106,12 +107,19 @@ Trial PiecewiseObjective::evaluate_along(const Vector& from, const Vector& direc
 
 // A guess that misses costs a round, and one that is not used costs the arithmetic.
 HessianPlan PiecewiseObjective::foreseen_plan() const {
-  if (anchor_.size() == 0) return expected_;
-  const bool is_cheap = expected_.form == HessianPlan::Form::kDiagonal;
-  const bool is_likely =
-      expects_always_ || is_cheap || recent_drift_ > (is_whole(expected_) ? 0.15 : 0.4);
+  using enum HessianPlan::Form;
+  constexpr double kFastDrift = 0.4;
+  constexpr double kSlowDrift = 0.15;
   // The next damping is not known, and a quadratic loss keeps its first Hessian.
-  return is_likely && expected_.damping == 0 && !loss().is_quadratic() ? expected_ : HessianPlan();
+  if (anchor_.size() > 0 && (expected_.damping > 0 || loss().is_quadratic())) return {};
+  HessianPlan plan = expected_;
+  if (recent_drift_ > kFastDrift) {
+    if (plan.form == kBlocks && !loss().is_quadratic()) plan.fraction = early_fraction_;
+    return plan;
+  }
+  const bool is_likely = expects_always_ || is_anchor_sampled_ || plan.form == kDiagonal ||
+                         (is_whole(plan) && recent_drift_ > kSlowDrift);
+  return is_likely ? plan : HessianPlan();
 }
 
 bool PiecewiseObjective::is_whole(const HessianPlan& plan) const {
@@ -138,11 +146,21 @@ std::vector<CentredSums> PiecewiseObjective::hessian_sums(const Vector& x,
                                                           const HessianPlan& plan) {
   anchor_ = x;
   expected_ = plan;
+  is_anchor_sampled_ = false;
   if (is_same(latest_.x, x) && latest_.plan == plan) {
     latest_.plan = {};
     return std::move(latest_.sums);
   }
   return sums_at(x, plan);
+}
+
+std::vector<CentredSums> PiecewiseObjective::sampled_sums(const Vector& x, HessianPlan plan) {
+  plan.fraction = early_fraction_;
+  if (plan.fraction == 1 || !is_same(latest_.x, x) || latest_.plan != plan) return {};
+  std::vector<CentredSums> sums = hessian_sums(x, plan);
+  expected_.fraction = 1;
+  is_anchor_sampled_ = true;
+  return sums;
 }
 
 std::vector<CentredSums> PiecewiseObjective::sums_at(const Vector& x, const HessianPlan& plan) {
@@ -155,6 +173,7 @@ std::vector<CentredSums> PiecewiseObjective::sums_at(const Vector& x, const Hess
 
 double PiecewiseObjective::drift(const Vector& x, const Vector& anchor) const {
   if (loss().is_quadratic() || x == anchor) return 0;
+  if (is_anchor_sampled_) return kInfinity;
   if (!is_same(latest_.x, x) || !is_same(latest_.anchor, anchor)) return kInfinity;
   // A factor whose sums are paid for is better than an old one, however small the drift.
   return latest_.plan.form > HessianPlan::Form::kDiagonal ? kInfinity : latest_.drift;

@@ -28,8 +28,9 @@ class PiecewiseObjective final : public LinearForm {
   const ColumnMoments& moments() override { return moments_; }
   double mean_curvature(const Vector& x) override;
 
-  // Says which approximation the solver will ask for first, and whether at every point.
-  void expect(Approximation kind, bool always);
+  // Says which approximation the solver will ask for first, and whether at every point. While the
+  // curvature still changes fast, a `fraction` of the rows may stand in for all.
+  void expect(Approximation kind, bool always, double fraction);
 
   Reply ask(const Question& question);
   // Fills in `point`, at from + step * direction, and returns the value's rise and slope there.
@@ -40,6 +41,8 @@ class PiecewiseObjective final : public LinearForm {
   HessianPlan factor_plan(const Indices& features, double damping) const;
   // The sums at x, from the latest evaluation if it foresaw them. x becomes the anchor.
   std::vector<CentredSums> hessian_sums(const Vector& x, const HessianPlan& plan);
+  // Those that the latest evaluation drew from a sample of the rows, if it did so at x.
+  std::vector<CentredSums> sampled_sums(const Vector& x, HessianPlan plan);
   double drift(const Vector& x, const Vector& anchor) const;
 
   bool single_precision = true;  // Until a factor has needed more.
@@ -53,7 +56,9 @@ class PiecewiseObjective final : public LinearForm {
   ColumnMoments moments_;
   HessianPlan expected_;
   bool expects_always_ = false;
+  double early_fraction_ = 1;
   Vector anchor_;
+  bool is_anchor_sampled_ = false;
   double recent_drift_ = kInfinity;
   Evaluation latest_;
 };

@@ -110,14 +110,22 @@ class Replier {
       sums.shift = frame.shift;
       if (plan_.form == kCoupled) {
         sums.gram = curvature.coupled_gram(frame);
-      } else if (plan_.single_precision && !design_.is_sparse()) {
-        const Vector sizes = gram_diagonal(sums.moments, frame);
-        sums.gram = single_precision_gram(design_, weights, frame, sizes);
-        sums.is_single = true;
+      } else if (plan_.fraction < 1) {
+        const RowSample sample =
+            draw_rows(weights, plan_.fraction * design_.rows(), piece_.random());
+        sum_gram(design_.select(sample.rows), sample.reweigh(weights), frame, sums);
       } else {
-        sums.gram = gram(design_, weights, frame).core;
+        sum_gram(design_, weights, frame, sums);
       }
     }
+  }
+
+  void sum_gram(const Design& rows, const Vector& weights, const Frame& frame,
+                CentredSums& sums) const {
+    sums.is_single = plan_.single_precision && !rows.is_sparse();
+    sums.gram = sums.is_single ? single_precision_gram(rows, weights, frame,
+                                                       gram_diagonal(sums.moments, frame))
+                               : gram(rows, weights, frame).core;
   }
 
   Vector gram_diagonal(const ColumnMoments& moments, const Frame& frame) const {

@@ -22,6 +22,7 @@ struct HessianPlan {
   Indices features;
   double damping = 0;
   bool single_precision = false;
+  double fraction = 1;  // Of the rows, drawn by their curvature, that enter a block's Gram matrix.
 
   bool operator==(const HessianPlan&) const = default;
 };

@@ -80,15 +80,24 @@ def run_of(problem: PiecewiseModel, method: Method, settings: Settings) -> Run:
         return stream_run(problem, method, settings)
     problem = copy.copy(problem)
     if isinstance(method, Newton):
-        problem._expected = KINDS["cholesky"], True
+        problem._expected = KINDS["cholesky"], True, 1.0
         if _wants_every_digit(problem, settings):
             objective = problem._objective(settings)
             solver = core.Newton(objective, problem._start(settings))
             return _RefiningRun(problem, method, settings, objective, solver)
     elif isinstance(method, LBFGS | NewtonCG) and is_named(kind := method.preconditioner, "auto", *KINDS):
         kind = best_preconditioner(problem) if kind == "auto" else kind
-        problem._expected = KINDS[kind], kind == "cholesky" and _factor_in_rounds(problem) < 0.5
+        is_always = kind == "cholesky" and _factor_in_rounds(problem) < 0.5
+        problem._expected = KINDS[kind], is_always, _early_fraction(problem)
     return method._run(problem, settings)
+
+
+def _early_fraction(problem: PiecewiseModel) -> float:
+    """Enough rows for a good step, and as many more as cost little beside reading them."""
+    facts = problem._facts
+    affordable = _ENTRY_COST * facts.entries / (6 * problem.n_outputs * facts.products + 1)
+    fraction = max(20 * problem.n_features / problem.n_samples, affordable)
+    return fraction if fraction < 0.5 else 1.0
 
 
 def _wants_every_digit(problem: PiecewiseModel, settings: Settings) -> bool:

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class PiecewiseModel(LinearModel):
     """What `LinearModel.from_chunks` returns, and `LinearModel` for Dask input."""
 
-    # The preconditioner that a run will ask for first, and whether at every point.
-    _expected = core.Approximation.NONE, False
+    # See PiecewiseObjective::expect.
+    _expected = core.Approximation.NONE, False, 1.0
 
     def __init__(
         self,
