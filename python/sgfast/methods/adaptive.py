@@ -43,24 +43,23 @@ class _Adaptive(StochasticMethod):
 
     def _plan(self, problem: Problem, objective: Any, start: Array) -> "AdaptivePlan":
         if self.step is None and isinstance(problem, LinearModel):
-            return self._standardised_plan(problem, objective, start)
-        method = replace(self, step=self._customary_step) if self.step is None else self
-        columns = len(start) // getattr(problem, "n_outputs", 1)
-        return AdaptivePlan(method, np.ones(columns), np.zeros(0), self.epsilon)
+            plan = self._standardised_plan(problem, objective, start)
+        else:
+            method = replace(self, step=self._customary_step) if self.step is None else self
+            columns = len(start) // getattr(problem, "n_outputs", 1)
+            plan = AdaptivePlan(method, np.ones(columns), np.zeros(0), self.epsilon)
+        return replace(plan, may_share_l2=problem._has(Trait.LINEAR) or not np.any(getattr(problem, "l2", 0)))
 
     def _standardised_plan(self, problem: LinearModel, objective: Any, start: Array) -> "AdaptivePlan":
         curvature = mean_curvature(objective, start)
         metric = core.RowMetric.standardising(objective, curvature)
-        entries = np.append(core.typical_entries(problem._design(), metric.shift), [1.0] * problem.intercept)
+        entries = np.append(problem._typical_entries(metric.shift), [1.0] * problem.intercept)
         stiffness = curvature * entries**2 + problem._l2
         is_live = (stiffness > 0) & (metric.scale > 0)
-        slopes = problem.loss._compiled(problem.n_outputs).evaluate(problem._y, objective.predictions(start))[
-            1
-        ]
-        fall = float(np.square(slopes).sum()) / (problem.n_samples * curvature) or 1.0
+        fall = problem._mean_squared_slope(start) / curvature or 1.0
         unit = np.sqrt(np.divide(fall, stiffness, out=np.zeros_like(stiffness), where=is_live))
         batch = min(first_value(self.batch_size), problem.n_samples)
-        method = replace(self, step=self._derived_step(problem._design().row_length + 1, batch))
+        method = replace(self, step=self._derived_step(problem._row_length + 1, batch))
         return AdaptivePlan(
             method, unit, metric.shift if problem.intercept else np.zeros(0), self.epsilon * fall
         )
@@ -129,13 +128,17 @@ class AdaptivePlan:
     unit: Array
     shift: Array
     epsilon: float
+    may_share_l2: bool = True  # Among the rows that store a feature, which takes having them all.
 
     def run(self, problem: Problem, settings: Settings, objective: Any, state: Any) -> StochasticRun:
         method = self.method
         assert method.step is not None
         scaling = core.DiagonalScaling(*method._rule(), self.epsilon, self.unit, self.shift)
         is_sparse = (
-            isinstance(method, AdaGrad) and isinstance(problem, LinearModel) and problem._matrix.is_sparse
+            isinstance(method, AdaGrad)
+            and self.may_share_l2
+            and isinstance(problem, LinearModel)
+            and problem._matrix.is_sparse
         )
         sampler = method._sampler(problem, objective, settings.seed)
         solver = core.scaled_gradient(objective, state, sampler, scaling, is_sparse)

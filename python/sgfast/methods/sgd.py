@@ -190,7 +190,7 @@ def derived_plan(
 
 
 def mean_curvature(objective: Any, x: Array) -> float:
-    curvature = float(objective.safe_curvatures(objective.predictions(x)).sum())
+    curvature = objective.mean_curvature(x)
     return curvature if 0 < curvature < math.inf else 1.0
 
 

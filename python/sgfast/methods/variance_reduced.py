@@ -67,7 +67,7 @@ class SVRG(_VarianceReduced):
 
     batch_size: int = 1
 
-    needs = (Trait.SAMPLES, Trait.GRADIENT, Trait.SMOOTH)
+    needs = (Trait.ROWS, Trait.SMOOTH)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,6 +9,7 @@ from .._native import core
 from ..methods import LBFGS, Method, Newton, NewtonCG, ProxNewton
 from ..methods.curvature import is_least_squares
 from ..methods.preconditioners import KINDS, is_named
+from ..methods.stochastic import StochasticMethod
 from ..problems.base import Trait
 from ..runs import Run, Settings, Verdict
 from ..runs.batch import BatchRun
@@ -76,7 +77,7 @@ def automatic_run(problem: PiecewiseModel, settings: Settings) -> Run:
 
 
 def run_of(problem: PiecewiseModel, method: Method, settings: Settings) -> Run:
-    if Trait.SAMPLES in method.needs:
+    if isinstance(method, StochasticMethod):
         return stream_run(problem, method, settings)
     problem = copy.copy(problem)
     if isinstance(method, Newton):
@@ -85,7 +86,9 @@ def run_of(problem: PiecewiseModel, method: Method, settings: Settings) -> Run:
             objective = problem._objective(settings)
             solver = core.Newton(objective, problem._start(settings))
             return _RefiningRun(problem, method, settings, objective, solver)
-    elif isinstance(method, LBFGS | NewtonCG) and is_named(kind := method.preconditioner, "auto", *KINDS):
+    elif is_named(kind := getattr(method, "preconditioner", None), "kernel"):
+        raise ValueError('the "kernel" preconditioner needs a LinearModel held in memory; use "auto"')
+    elif isinstance(method, LBFGS | NewtonCG) and is_named(kind, "auto", *KINDS):
         kind = best_preconditioner(problem) if kind == "auto" else kind
         is_always = kind == "cholesky" and _factor_in_rounds(problem) < 0.5
         problem._expected = KINDS[kind], is_always, _early_fraction(problem)

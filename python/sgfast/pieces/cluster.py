@@ -6,7 +6,7 @@ from collections import defaultdict
 from functools import reduce
 from typing import Any
 
-import dask
+from distributed import wait
 
 from .._threads import using_threads
 from .piece import Piece, Reader
@@ -20,11 +20,19 @@ class Cluster(Pieces):
     """Dask keeps the recipe of each piece, and follows it again if the worker that held the piece dies."""
 
     def __init__(self, client: Any, blocks: list[tuple[Any, ...]], reader: Reader) -> None:
-        from distributed import wait
-
+        """Each block is the delayed X, y, weights and offsets of some rows; the last two may be None."""
         self._client = client
-        read = dask.delayed(_read, pure=False)
-        self._pieces = client.compute([read(reader, number, *parts) for number, parts in enumerate(blocks)])
+        parts = client.compute([part for block in blocks for part in block])
+        wait([part for part in parts if part is not None])
+        # Each piece is made where its X is. Left to itself, Dask may move X to the worker that holds y.
+        holders = client.who_has(parts[::4])
+        self._pieces = [
+            self._submit(
+                _first(holders[X.key]), _read, reader, number, X, *parts[4 * number + 1 : 4 * number + 4]
+            )
+            for number, X in enumerate(parts[::4])
+        ]
+        del parts
         wait(self._pieces)
         self._bytes = client.nbytes([piece.key for piece in self._pieces], summary=False)
 
@@ -33,7 +41,7 @@ class Cluster(Pieces):
         held: dict[Any, list[Any]] = defaultdict(list)
         holders = self._client.who_has(self._pieces)
         for piece in self._pieces:
-            held[min(holders[piece.key], default=None)].append(piece)
+            held[_first(holders[piece.key])].append(piece)
         threads = self._client.nthreads()
         # The pieces of a worker that has died are on their way back, and nobody knows where to.
         totals = [self._submit(None, _sum_pieces, round_, 1, piece) for piece in held.pop(None, [])]
@@ -59,6 +67,10 @@ class Cluster(Pieces):
     def _submit(self, worker: str | None, function: Any, *arguments: Any) -> Any:
         place = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
         return self._client.submit(function, *arguments, pure=False, **place)
+
+
+def _first(workers: Any) -> str | None:
+    return min(workers, default=None)
 
 
 def _read(reader: Reader, number: int, *parts: Any) -> Piece:

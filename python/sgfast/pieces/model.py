@@ -7,12 +7,13 @@ import numpy as np
 
 from .._native import core
 from .._threads import using_threads
+from .._validation import Array
 from ..losses import Loss, Softmax
 from ..problems.base import Trait
 from ..problems.linear import LinearModel
 from .dask_input import dask_pieces
 from .piece import Reader
-from .rounds import Inquiry, Pieces, Survey, Whole
+from .rounds import Inquiry, Pieces, Sum, Survey, Whole
 from .stream import Stream
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class PiecewiseModel(LinearModel):
         if facts.layout.offset_shape not in (None, (self.n_outputs,) if is_softmax else ()):
             raise ValueError(f"offset must have a column for each of the {self.n_outputs} classes")
         self._y = facts.targets
-        self._whole = Whole(self.loss, self.n_outputs, self.intercept, facts.layout, facts.weight)
+        self._whole = Whole(self.n_outputs, self.intercept, facts.layout, facts.weight)
 
     def __repr__(self) -> str:
         shape = f"{self.n_samples} x {self.n_features} in {self._facts.pieces} pieces"
@@ -88,7 +89,7 @@ class PiecewiseModel(LinearModel):
     def _has(self, trait: Trait) -> bool:
         if trait is Trait.SAMPLES:
             return isinstance(self._pieces, Stream)
-        return trait is not Trait.LINEAR and super()._has(trait)
+        return trait not in (Trait.LINEAR, Trait.ROWS) and super()._has(trait)
 
     def _objective(self, settings: "Settings | None" = None) -> Any:
         loss = self.loss._compiled(self.n_outputs)
@@ -101,6 +102,22 @@ class PiecewiseModel(LinearModel):
         digest, reply = self._pieces.total(Inquiry(self._whole, question))
         digest.require(self._facts.digest)
         return reply
+
+    @property
+    def _row_length(self) -> float:
+        return self._facts.entries / self.n_samples
+
+    def _typical_entries(self, shift: Array) -> Array:
+        def squares_and_sizes(part: LinearModel) -> Array:
+            moments = part._objective().moments()
+            squares = part._total_weight * (moments.spread + (moments.mean - shift) ** 2)
+            return np.array([squares, _ratio(squares, part._typical_entries(shift))])
+
+        return _ratio(*self._pieces.total(Sum(self._whole, squares_and_sizes)))
+
+    def _mean_squared_slope(self, x: Array) -> float:
+        squares = Sum(self._whole, lambda part: part.n_samples * part._mean_squared_slope(x))
+        return self._pieces.total(squares) / self.n_samples
 
     def _best_constant(self) -> Any:
         facts = self._facts
@@ -133,3 +150,7 @@ class PiecewiseModel(LinearModel):
         from .choice import run_of
 
         return run_of(self, method, settings)
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    return np.divide(above, below, out=np.zeros_like(above), where=below > 0)

@@ -1,7 +1,9 @@
-"""The two kinds of round: the survey that starts a model, and the questions of a solver."""
+"""The kinds of round: the survey that starts a model, plain sums, and the questions of a solver."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
@@ -10,6 +12,7 @@ import numpy as np
 from .._native import core
 from .._validation import Array
 from ..losses import Loss, Softmax
+from ..problems.linear import LinearModel
 from .piece import Digest, Layout, Piece
 
 Total = TypeVar("Total")
@@ -111,28 +114,44 @@ class Survey:
 class Whole:
     """What a piece needs to know of the model that it is part of."""
 
-    loss: Loss
     outputs: int
     intercept: bool
     layout: Layout
     weight: float
 
-    def objective(self, piece: Piece, scale: float = 1.0) -> Any:
-        """A piece's compiled objective, whose weights are `scale` times their share of the whole."""
-        model = piece.model
-        assert model is not None
+    def part(self, piece: Piece) -> LinearModel:
+        """A piece's model, once it is known to have the shape of the whole."""
+        assert piece.model is not None
         self.layout.joined(piece.layout)
-        if model.n_outputs > self.outputs or self.layout.offset_shape is None is not model._offset:
+        has_new_offset = self.layout.offset_shape is None and piece.layout.offset_shape is not None
+        if piece.model.n_outputs > self.outputs or has_new_offset:
             raise ValueError("the data changed: it gave other classes or offsets on a later pass")
-        share = scale * model._total_weight / self.weight
-        rows = model.n_samples
-        weights = np.full(rows, share / rows) if model._weights is None else share * model._weights
-        loss = self.loss._compiled(self.outputs)
-        objective = core.LinearObjective(
-            model._design(), loss, model._y, weights, model._offset, piece.digest.fingerprint
-        )
-        objective.set_penalty(model._l2, model._l1)
+        part = copy.copy(piece.model)
+        part.n_outputs = self.outputs
+        return part
+
+    def objective(self, part: LinearModel, seed: int, scale: float = 1.0) -> Any:
+        """A part's compiled objective, whose weights are `scale` times their share of the whole."""
+        share, rows = scale * part._total_weight / self.weight, part.n_samples
+        weights = np.full(rows, share / rows) if part._weights is None else share * part._weights
+        loss = part.loss._compiled(self.outputs)
+        objective = core.LinearObjective(part._design(), loss, part._y, weights, part._offset, seed)
+        objective.set_penalty(part._l2, part._l1)
         return objective
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Of a number or an array that `term` computes from each part."""
+
+    whole: Whole
+    term: Callable[[LinearModel], Any]
+
+    def of(self, piece: Piece) -> Any:
+        return 0.0 if piece.model is None else self.term(self.whole.part(piece))
+
+    def add(self, first: Any, second: Any) -> Any:
+        return first + second
 
 
 @dataclass(frozen=True)
@@ -143,7 +162,10 @@ class Inquiry:
     question: Any
 
     def of(self, piece: Piece) -> tuple[Digest, Any]:
-        return piece.digest, piece.model and self.question.put_to(self.whole.objective(piece))
+        if piece.model is None:
+            return piece.digest, None
+        objective = self.whole.objective(self.whole.part(piece), piece.digest.fingerprint)
+        return piece.digest, self.question.put_to(objective)
 
     def add(self, first: tuple[Digest, Any], second: tuple[Digest, Any]) -> tuple[Digest, Any]:
         digest = first[0] + second[0]

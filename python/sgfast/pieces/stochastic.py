@@ -2,12 +2,13 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 from .._native import core
-from ..runs import Run, Settings
+from ..runs import Answer, Run, Settings, Verdict
 from ..runs.monitored import MonitoredRun
 from ..runs.stochastic import StochasticRun
 from .model import PiecewiseModel
@@ -34,11 +35,11 @@ class _StreamRun(MonitoredRun):
         self._pieces = self._read_for_ever()
         self._upcoming: Piece | None = None
         self._pieces_begun = 0
-        self._earlier_rows = 0
+        self._rows_seen = 0
         self._begin(core.StochasticState(start))
         self.epoch_updates = math.ceil(self._run.epoch_updates * problem.n_samples / self._rows)
 
-    def _read_for_ever(self) -> Iterator[Piece | None]:
+    def _read_for_ever(self) -> Generator[Piece | None, None, None]:
         """The pieces that have weight, and None after each pass."""
         while True:
             digest = Digest()
@@ -56,32 +57,38 @@ class _StreamRun(MonitoredRun):
         assert piece is not None and piece.model is not None
         self._upcoming, self._has_looked_ahead = None, False
         self._rows = piece.model.n_samples
-        part = piece.model._with_penalty(problem.l2, problem.l1)
-        part.n_outputs = problem.n_outputs
-        # A row's weight counts relative to the mean of all the rows, not of its piece.
-        objective = problem._whole.objective(piece, problem.n_samples / self._rows)
-        objective.set_penalty(problem._l2, problem._l1)
+        part = problem._whole.part(piece)._with_penalty(problem.l2, problem.l1)
         settings = replace(self.settings, seed=(self.settings.seed + self._pieces_begun * 2**32) % 2**64)
+        # A row's weight counts relative to the mean of all the rows, not of its piece.
+        objective = problem._whole.objective(part, settings.seed, problem.n_samples / self._rows)
         self._pieces_begun += 1
         self._run: StochasticRun = self._plan.run(part, settings, objective, state)
         self.solver = self._run.solver
 
     @property
     def passes(self) -> float:
-        return (self._earlier_rows + round(self._run.passes * self._rows)) / self.problem.n_samples
+        return self._rows_seen / self.problem.n_samples
 
     def default_budget(self) -> tuple[float, float]:
         return math.inf, 100 if self.tol > 0 else 10
 
     def _advance(self, max_updates: int, max_passes: float) -> None:
         if self._run.passes >= 1:
-            self._earlier_rows += self._rows
             self._begin(self.solver.state())
-        share = min(1 - self._run.passes, max_passes * self.problem.n_samples / self._rows)
+        before = self._run.passes
+        share = min(1 - before, max_passes * self.problem.n_samples / self._rows)
         if self._has_looked_ahead:
             self._run._advance(max_updates, share)
-            return
-        with helper_thread() as helper:
-            work = helper.submit(self._run._advance, max_updates, share)
-            self._upcoming, self._has_looked_ahead = next(self._pieces), True
-            work.result()
+        else:
+            with helper_thread() as helper:
+                work = helper.submit(self._run._advance, max_updates, share)
+                self._upcoming, self._has_looked_ahead = next(self._pieces), True
+                work.result()
+        self._rows_seen += round((self._run.passes - before) * self._rows)
+
+    def finish(self, verdict: Verdict) -> Answer:
+        """Measuring the gap reads the source again, so this run lets go of it and of its pieces."""
+        self.solver = SimpleNamespace(x=self.x, updates=self.updates)
+        self._pieces.close()
+        del self._run, self._upcoming
+        return super().finish(verdict)

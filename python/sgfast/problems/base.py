@@ -23,6 +23,7 @@ class Trait(enum.Enum):
     LINEAR = "a LinearModel held in memory"
     RESIDUALS = "a LeastSquares problem"
     SAMPLES = "an objective that is a mean over samples"
+    ROWS = "samples that can be drawn in any order"
     GRADIENT = "an objective that can be evaluated exactly"
     SMALL = "a dense Hessian, which for this many parameters does not fit in memory"
 

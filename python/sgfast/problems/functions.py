@@ -142,7 +142,7 @@ class FiniteSum(FunctionProblem):
     """
 
     n_samples: int
-    _traits = Trait.GRADIENT, Trait.SAMPLES
+    _traits = Trait.GRADIENT, Trait.SAMPLES, Trait.ROWS
 
     def __init__(
         self,

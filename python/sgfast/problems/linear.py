@@ -230,7 +230,7 @@ class LinearModel(Problem):
                 return self.loss == hinge
             case Trait.SMALL:
                 return fits_in_memory(self.size)
-        return trait in (Trait.GLM, Trait.LINEAR, Trait.SAMPLES, Trait.GRADIENT)
+        return trait in (Trait.GLM, Trait.LINEAR, Trait.ROWS, Trait.SAMPLES, Trait.GRADIENT)
 
     def _design(self) -> Any:
         design = self._matrix.design(self.intercept)
@@ -242,6 +242,19 @@ class LinearModel(Problem):
         objective = core.LinearObjective(self._design(), loss, self._y, self._weights, self._offset, seed)
         objective.set_penalty(self._l2, self._l1)
         return objective
+
+    @property
+    def _row_length(self) -> float:
+        return self._design().row_length
+
+    def _typical_entries(self, shift: Array) -> Array:
+        """For each shifted feature, the mean size of an entry, where each counts by its size."""
+        return core.typical_entries(self._design(), shift)
+
+    def _mean_squared_slope(self, x: Array) -> float:
+        predictions = self._objective().predictions(x)
+        slopes = self.loss._compiled(self.n_outputs).evaluate(self._y, predictions)[1]
+        return float(np.square(slopes).sum()) / self.n_samples
 
     def _evaluate(self, x: Any) -> tuple[Any, Any]:
         objective = self._objective()
