@@ -34,7 +34,7 @@ struct Tile {
       : features(rows.stored.features) {
     for (int r = 0; r < Height; ++r) x[r] = rows[first + r].values;
     for (int r = 0; r < Height / 2; ++r)
-      next[r] = rows[std::min(first + ahead + 2 * r, last)].values;
+      next[r] = rows[std::min(first + ahead + Index{2} * r, last)].values;
   }
 
   [[gnu::always_inline]] void prefetch(Index j) const {

@@ -1,6 +1,7 @@
 #include "data/columns.hpp"
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include "base/parallel.hpp"
@@ -17,28 +18,32 @@ PowerSums power_sums(const Rows<Dense<Value>>& rows, Range range, const Vector& 
                      const Vector& pivot, double total) {
   PowerSums sums = PowerSums::Zero(pivot.size(), 3);
   sums.col(0).setConstant(total);
-  double* const first = sums.col(1).data();
-  double* const second = sums.col(2).data();
-  in_chunks<4>(range.begin, range.end, [&](auto height, Index i) {
+  const Index features = pivot.size();
+  in_chunks<8>(range.begin, range.end, [&](auto height, Index i) {
     const Value* x[height];
-    double weight[height];
-    for (int r = 0; r < height; ++r) {
-      x[r] = rows[i + r].values;
-      weight[r] = weights[i + r];
-    }
-    const double* const centre = pivot.data();
-    const Index features = pivot.size();
-#pragma omp simd
-    for (Index j = 0; j < features; ++j) {
-      double linear = 0;
-      double quadratic = 0;
+    for (int r = 0; r < height; ++r) x[r] = rows[i + r].values;
+    // `read` gives a number or a pack of them.
+    const auto deviations = [&](Index j, auto read) {
+      const auto centre = read(pivot.data() + j);
+      std::array<std::remove_const_t<decltype(centre)>, 2> powers{};
       for (int r = 0; r < height; ++r) {
-        const double deviation = x[r][j] - centre[j];
-        linear += weight[r] * deviation;
-        quadratic += weight[r] * deviation * deviation;
+        const auto deviation = read(x[r] + j) - centre;
+        powers[0] += weights[i + r] * deviation;
+        powers[1] += weights[i + r] * deviation * deviation;
       }
-      first[j] += linear;
-      second[j] += quadratic;
+      return powers;
+    };
+    const auto add_pack = [&](Index j, Pack counted) {
+      const auto powers = deviations(j, [](const auto* values) { return load(values); });
+      for (int p = 0; p < 2; ++p)
+        store(&sums(j, p + 1), load(&sums(j, p + 1)) + counted * powers[p]);
+    };
+    for (Index j = 0; j + kLanes <= features; j += kLanes) add_pack(j, Pack{} + 1);
+    if (features > kLanes && features % kLanes != 0)
+      add_pack(features - kLanes, last_lanes(features));
+    for (Index j = 0; features < kLanes && j < features; ++j) {
+      const auto powers = deviations(j, [](const auto* value) { return double{*value}; });
+      for (int p = 0; p < 2; ++p) sums(j, p + 1) += powers[p];
     }
   });
   return sums;

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/parallel.hpp"
+#include "data/block_kernels.hpp"
 #include "data/columns.hpp"
-#include "data/row_kernels.hpp"
 
 namespace sgfast {
 namespace {
@@ -93,6 +93,47 @@ Matrix dense_gram(const Design& design, const Vector& weights, const Frame& fram
   return total;
 }
 
+// With few columns, a general matrix product spends its time packing. This copies a stretch of each
+// column, and takes their dot products.
+Matrix narrow_gram(const Design& design, const Vector& weights, const Frame& frame) {
+  constexpr Index kStretch = 248;  // Not a power of two, whose columns would evict each other.
+  const Index width = width_of(design, frame);
+  const Index chosen = std::ssize(frame.features);
+  const int tasks = threads_for(design.rows() * (width + square(width) / 16));
+  std::vector<Matrix> partials(tasks);
+  parallel(tasks, [&](int task) {
+    const Range mine = share(design.rows(), task, tasks);
+    const Index stretch = std::min(kStretch, mine.size());
+    Matrix panel(stretch, width);
+    Vector products(4 * width);
+    const Rows<Dense<double>> columns{{panel.data(), stretch}, nullptr};
+    partials[task].setZero(width, width);
+    for (Index first = mine.begin; first < mine.end; first += stretch) {
+      const Index count = std::min(stretch, mine.end - first);
+      const BlockArray roots = weights.segment(first, count).array().sqrt();
+      design.visit([&](const auto& rows) {
+        for (Index i = 0; i < count; ++i) {
+          const auto row = rows[first + i];
+          for (Index j = 0; j < chosen; ++j) panel(i, j) = row.value(frame.features[j]);
+        }
+      });
+      for (Index j = 0; j < chosen; ++j) {
+        panel.col(j).head(count) = roots * (panel.col(j).head(count).array() - frame.shift[j]);
+      }
+      if (design.intercept()) panel.col(chosen).head(count) = roots;
+      panel.bottomRows(stretch - count).setZero();
+      for (Index top = 0; top < width; top += 4) {
+        const Range block{top, std::min(top + 4, width)};
+        multiply_block(columns, block, top, panel.data(), block.end, products.data());
+        partials[task].block(top, 0, block.size(), block.end) +=
+            RowMatrix::Map(products.data(), block.size(), block.end);
+      }
+    }
+  });
+  for (int task = 1; task < tasks; ++task) partials[0] += partials[task];
+  return std::move(partials[0]);
+}
+
 template <class Stored>
 void add_sparse_rows(const Rows<Stored>& rows, Range range, const Vector& weights,
                      const Frame& frame, const Indices& places, Gram& sums) {
@@ -176,6 +217,7 @@ Gram sparse_gram(const Design& design, const Vector& weights, const Frame& frame
 Gram gram(const Design& design, const Vector& weights, const Frame& frame) {
   if (design.is_sparse()) return sparse_gram(design, weights, frame);
   const Index width = width_of(design, frame);
+  if (width <= kNarrowGram) return {narrow_gram(design, weights, frame), Matrix(width, 0), {}};
   return {dense_gram<double>(design, weights, frame, Vector::Ones(width)), Matrix(width, 0), {}};
 }
 

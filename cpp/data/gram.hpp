@@ -20,6 +20,9 @@ struct Gram {
 
 Gram gram(const Design& design, const Vector& weights, const Frame& frame);
 
+// Up to this many columns, single precision gains nothing.
+constexpr Index kNarrowGram = 40;
+
 // The core alone, twice as fast and good to about seven digits, for a dense design. `sizes` holds
 // roughly the diagonal of the result, which keeps the products within range.
 Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,

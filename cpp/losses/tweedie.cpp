@@ -38,7 +38,8 @@ class Tweedie final : public Loss {
       const double up = exponential_remainder(a * t[i], rising[i]);
       const double down = exponential_remainder(b * t[i], falling[i]);
       const double deviance = size[i] * (over_a * up - over_b * down);
-      const double difference = size[i] * (t[i] + up - down);
+      const double difference =
+          size[i] * (std::abs(t[i]) < 0.1 ? t[i] + up - down : rising[i] - falling[i]);
       value[i] = y[i] > 0 ? deviance : over_a * rising[i];
       slope[i] = y[i] > 0 ? difference : rising[i];
     }
