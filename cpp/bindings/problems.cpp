@@ -56,7 +56,8 @@ void bind_preconditioners(py::module_& module) {
       .value("NONE", Approximation::kNone)
       .value("DIAGONAL", Approximation::kDiagonal)
       .value("SAMPLED_FACTOR", Approximation::kSampledFactor)
-      .value("EXACT_FACTOR", Approximation::kExactFactor);
+      .value("EXACT_FACTOR", Approximation::kExactFactor)
+      .value("KERNEL_FACTOR", Approximation::kKernelFactor);
   py::class_<Preconditioner, std::shared_ptr<Preconditioner>>(module, "Preconditioner")
       .def(py::init<>())
       .def("apply", [](const Preconditioner& preconditioner, const Vector& gradient) {

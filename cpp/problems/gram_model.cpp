@@ -10,6 +10,7 @@ class GramModel final : public QuadraticModel {
     frame = hessian.factor->frame;
     floor = hessian.factor->floor;
     sweep_share = 1e-8;
+    is_cheap_to_read = true;
     const Index outputs = hessian.factor->outputs;
     matrix_.diagonal() += hessian.rounding * hessian.sizes;
     for (Index j = 0; j < std::ssize(frame.features) * outputs; ++j) {

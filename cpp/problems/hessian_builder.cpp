@@ -76,13 +76,12 @@ CentredHessian factor_coupled(LinearForm& objective, const ColumnMoments& moment
     matrix(j, j) += damping * pooled[place];
     sizes[j] = std::max(matrix(j, j), kDoubleResolves * pooled[place]);
   }
-  // Adding the same to every class of an unpenalised column changes nothing, so any curvature will
-  // do.
+  // Moving all classes of an unpenalised column together changes nothing: any curvature will do.
   for (Index place = 0; place < pooled.size(); ++place) {
     const Index j = place < std::ssize(features) ? features[place] : objective.features();
     if (objective.l2()[j] + objective.l1()[j] > 0) continue;
     matrix.block(place * classes, place * classes, classes, classes).array() +=
-        sizes.segment(place * classes, classes).minCoeff() / classes;
+        0.1 * sizes.segment(place * classes, classes).minCoeff() / classes;
   }
   factor->core = cholesky(matrix, sizes, 100 * kEpsilon);
   return {std::move(matrix), sizes, factor};
@@ -193,8 +192,8 @@ CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weight
   const Vector sizes = hessian_sizes(objective_, moments, features, frame.shift);
 
   Gram sums;
-  const bool is_single =
-      single_precision_ && !rows.is_sparse() && rows.rows() * square(sizes.size()) > kSmallGram;
+  const bool is_single = single_precision_ && !rows.is_sparse() && sizes.size() > kNarrowGram &&
+                         rows.rows() * square(sizes.size()) > kSmallGram;
   if (is_single) {
     sums.core = single_precision_gram(rows, weights, frame, sizes);
   } else {

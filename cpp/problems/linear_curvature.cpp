@@ -2,6 +2,7 @@
 
 #include "base/parallel.hpp"
 #include "problems/hessian_builder.hpp"
+#include "problems/kernel_factor.hpp"
 #include "problems/linear_preconditioners.hpp"
 
 namespace sgfast {
@@ -152,6 +153,8 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
     return std::make_shared<CentredDiagonal>(
         objective_, column_moments(objective_.design(), mean_row_weights(damping)));
   }
+  if (kind == Approximation::kKernelFactor)
+    return std::make_shared<KernelFactor>(objective_, objective_.kernel(), row_weights(0, damping));
   const bool sampled = kind == Approximation::kSampledFactor;
   const Index classes = objective_.outputs();
   const Range eliminated = classes == 1 || sampled ? objective_.eliminated_features() : Range();

@@ -2,6 +2,7 @@
 
 #include "base/parallel.hpp"
 #include "problems/hessian_builder.hpp"
+#include "problems/kernel_factor.hpp"
 #include "problems/linear_curvature.hpp"
 #include "problems/linear_line.hpp"
 
@@ -157,6 +158,12 @@ Range LinearObjective::eliminated_features() {
     eliminated_ = run;
   }
   return *eliminated_;
+}
+
+const Kernel& LinearObjective::kernel() {
+  if (!kernel_ || !(kernel_->l2 / kernel_->l2[0]).isApprox(l2() / l2()[0]))
+    kernel_ = std::make_unique<Kernel>(*this);
+  return *kernel_;
 }
 
 HessianBuilder& LinearObjective::builder(Index output) { return builders_[output]; }

@@ -8,6 +8,7 @@
 namespace sgfast {
 
 class HessianBuilder;
+struct Kernel;
 
 // Views of one entry for each row of a design, or for each prediction in the case of offsets.
 struct Samples {
@@ -56,6 +57,7 @@ class LinearObjective final : public LinearForm {
   const ColumnMoments& moments() override;
   Range eliminated_features();
   HessianBuilder& builder(Index output);
+  const Kernel& kernel();
 
  private:
   Design design_;
@@ -65,6 +67,7 @@ class LinearObjective final : public LinearForm {
   std::optional<ColumnMoments> moments_;
   std::optional<Range> eliminated_;
   std::vector<HessianBuilder> builders_;
+  std::unique_ptr<Kernel> kernel_;
   Vector batch_curvatures_;
 };
 

@@ -17,7 +17,13 @@ struct Point {
   Vector predictions;  // The objective's own cache.
 };
 
-enum class Approximation : std::uint8_t { kNone, kDiagonal, kSampledFactor, kExactFactor };
+enum class Approximation : std::uint8_t {
+  kNone,
+  kDiagonal,
+  kSampledFactor,
+  kExactFactor,
+  kKernelFactor
+};
 
 // The Hessian at one point.
 class Curvature {

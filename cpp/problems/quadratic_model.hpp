@@ -41,6 +41,7 @@ class QuadraticModel {
   double floor = 1;  // The true Hessian is at least this times B.
   // The least share of the model's remaining decrease that one sweep is taken to gain.
   double sweep_share = 1;
+  bool is_cheap_to_read = false;  // Whether `product` is a look-up.
 };
 
 // Where proximal Newton gets its models, and what they cost there.

@@ -14,10 +14,10 @@ class RowModels final : public ModelSource {
                               : std::max(100.0, std::cbrt(5.0 * design.rows() * design.features()));
   }
 
-  // Compares forming and factoring the matrix with some dozens of sweeps over the columns.
-  bool prefers_gram(Index features, Index updates) const override {
-    constexpr double kLargest = 4000;
-    constexpr double kSweeps = 10;
+  // Compares forming and factoring the matrix with sweeps over the columns: a few, or as many as
+  // they have been seen to need. A quadratic's matrix serves every later iteration too.
+  bool prefers_gram(Index features, Index /*updates*/) const override {
+    constexpr double kLargest = 5000;
     constexpr double kTrifle = 1e6;
     const Design& design = linear_.design();
     const double outputs = linear_.outputs();
@@ -26,9 +26,12 @@ class RowModels final : public ModelSource {
         outputs > 1 ? design.rows() : std::min<double>(design.rows(), 36.0 * features);
     const double forming = rows * square(length * outputs) / (design.is_sparse() ? 2 : 64);
     const double factoring = std::pow(features * outputs, 3) / 40;
-    const double patience = kSweeps * (1 + square(updates / 10.0));
+    const double sweeps = linear_.loss().is_quadratic() && !design.is_sparse() ? 40 : 10;
+    if (column_start_) slowest_solve_ = std::max(slowest_solve_, linear_.passes - *column_start_);
     return features * outputs <= kLargest &&
-           forming + factoring < kTrifle + patience * outputs * design.rows() * length;
+           forming + factoring <
+               kTrifle + outputs * design.rows() *
+                             std::max(sweeps * length, 4 * slowest_solve_ * design.row_length());
   }
 
   bool prefers_all(Index chosen, Index updates) const override {
@@ -38,6 +41,7 @@ class RowModels final : public ModelSource {
   std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Indices& features,
                                         double damping, bool uses_gram, bool may_sample) override {
     const auto& rows = static_cast<const LinearCurvature&>(curvature);
+    column_start_ = uses_gram ? std::nullopt : std::optional(linear_.passes + 4);
     return uses_gram ? gram_model(linear_, rows, features, damping, may_sample)
                      : column_model(linear_, rows, features, damping, store_);
   }
@@ -47,6 +51,8 @@ class RowModels final : public ModelSource {
  private:
   LinearObjective& linear_;
   std::optional<StoredColumns> store_;
+  std::optional<double> column_start_;  // In passes, less those that any iteration takes.
+  mutable double slowest_solve_ = 0;
 };
 
 }  // namespace

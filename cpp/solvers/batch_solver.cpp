@@ -8,10 +8,12 @@ BatchSolver::BatchSolver(Objective& objective, const Vector& x0)
     : objective_(objective), damping_(objective.initial_damping()) {
   point_.x = x0;
   objective_.evaluate(point_);
+  evaluated_value_ = std::abs(point_.value);
 }
 
 void BatchSolver::restart() {
   objective_.evaluate(point_);
+  evaluated_value_ = std::abs(point_.value);
   updates = 0;
   idle_iterations_ = 0;
   estimate = gap = unconfirmed_gap = best_value_ = best_estimate_ = kInfinity;
@@ -20,6 +22,13 @@ void BatchSolver::restart() {
 
 void BatchSolver::note_progress(double step) {
   ++updates;
+  // Cached predictions keep the rounding errors of the largest values that they have passed
+  // through.
+  if (point_.predictions.size() > 0 && std::abs(point_.value) < 1e-9 * evaluated_value_) {
+    evaluated_value_ = std::abs(point_.value);
+    objective_.evaluate(point_);
+    gap = kInfinity;
+  }
   const bool value_fell = value() + 1e-14 * std::abs(value()) < best_value_;
   const bool estimate_fell = estimate < 0.8 * best_estimate_;
   if (value_fell) best_value_ = value();

@@ -51,6 +51,7 @@ class BatchSolver {
   int idle_iterations_ = 0;
 
  private:
+  double evaluated_value_ = 0;
   double best_value_ = kInfinity;
   double best_estimate_ = kInfinity;
 };

@@ -64,7 +64,7 @@ bool DescentSolver::refresh() {
 
 void DescentSolver::confirm_gap(Line& line, double step, const Point& reached, double target,
                                 bool is_fresh) {
-  constexpr double kLeastKept = 0.2;
+  constexpr double kLeastKept = 0.25;
   gap = kInfinity;
   if (!anchor_) return;
   const double limit = 0.5 * preconditioner_->decrement_limit(reached.gradient);

@@ -15,35 +15,41 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
   model_.reset();
 }
 
-void LassoSubproblem::solve(double target, double roughness) {
-  constexpr int kMostSweeps = 400;
+void LassoSubproblem::solve(double target, double roughness, Index most_face_solves) {
   constexpr Index kFaceBudget = 4000;
+  constexpr double kCheapSolve = 6;
+  Index face_solves = 0;
   int since_solve = 0;
-  for (int count = 0; count < kMostSweeps; ++count) {
-    // Every few sweeps, and before stopping, the coordinates at 0 get their say.
-    const bool is_full = count % 4 == 0 || since_solve == 0;
-    const double gain = sweep(!is_full);
+  // Every few sweeps, and before stopping, the coordinates at 0 get their say.
+  Scope scope = Scope::kLikely;
+  while (face_solves <= most_face_solves) {
+    const double gain = sweep(scope);
     const bool may_be_last = decrease <= target;
     const bool is_enough =
-        may_be_last ? gain <= 0.1 * model_.sweep_share * target : gain <= roughness * decrease;
-    if (is_full) remaining = gain / model_.sweep_share;
+        gain <= (may_be_last ? 0.1 * model_.sweep_share * target : roughness * decrease);
+    const Scope widest = may_be_last ? Scope::kAll : Scope::kLikely;
+    if (scope >= widest) remaining = gain / model_.sweep_share;
+
     const Index face_size = (position_.array() != 0).count();
+    const double face_cost = model_.face_cost(face_size);
     // A small gain may only mean slow progress, so a cheap solve is always worth trying.
-    const bool owes_solve = count == since_solve && model_.face_cost(face_size) < 6;
-    if (is_enough && !owes_solve && (is_full || !may_be_last)) return;
-    if (is_enough && !owes_solve) count |= 3;
-    if (++since_solve >= model_.face_cost(face_size) || (is_enough && owes_solve)) {
-      for (Index solves = 1; solve_face() && solves <= kFaceBudget / (face_size + 50);) ++solves;
+    const bool owes_solve = is_enough && face_solves == 0 && face_cost < kCheapSolve;
+    if (is_enough && !owes_solve && (scope == Scope::kAll || !may_be_last)) return;
+    if (owes_solve || (!is_enough && ++since_solve >= face_cost)) {
+      for (Index repeats = kFaceBudget / (face_size + 50); solve_face() && repeats > 0;) --repeats;
+      ++face_solves;
       since_solve = 0;
     }
+    scope = is_enough || since_solve % 4 == 0 ? widest : Scope::kFace;
   }
 }
 
-double LassoSubproblem::sweep(bool face_only) {
+double LassoSubproblem::sweep(Scope scope) {
   checkpoint();
   double gain = 0;
   for (Index j = 0; j < position_.size(); ++j) {
-    if (face_only && !is_free(j)) continue;
+    const bool is_likely = 2 * std::abs(gradient_[j]) > l1_[j] || model_.is_cheap_to_read;
+    if (!is_free(j) && scope < (is_likely ? Scope::kLikely : Scope::kAll)) continue;
     const double old = position_[j];
     const double curvature = model_.diagonal[j] + l2_[j];
     if (curvature == 0 && (old == 0 || l1_[j] == 0)) continue;

@@ -14,7 +14,7 @@ class LassoSubproblem {
 
   // Stops once a sweep gains only `roughness` times the total. A total below `target` may end the
   // whole run, so then it goes on until what remains is surely small.
-  void solve(double target, double roughness);
+  void solve(double target, double roughness, Index most_face_solves);
 
   Vector step() const { return position_ - start_; }
 
@@ -22,11 +22,15 @@ class LassoSubproblem {
   double remaining = kInfinity;  // An upper estimate.
 
  private:
+  // Which coordinates at 0 a sweep tries: none, those whose gradient began near their penalty, or
+  // all.
+  enum class Scope : std::uint8_t { kFace, kLikely, kAll };
+
   double slope(Index j) const {
     return gradient_[j] + model_.product(j) + l2_[j] * (position_[j] - start_[j]);
   }
   bool is_free(Index j) const { return position_[j] != 0 || l1_[j] == 0; }
-  double sweep(bool face_only);
+  double sweep(Scope scope);
   // Returns whether the face shrank before its minimum was reached.
   bool solve_face();
 

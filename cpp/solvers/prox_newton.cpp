@@ -95,7 +95,8 @@ double ProxNewton::plan_step(double target) {
   }
   LassoSubproblem subproblem(*model_, to_frame(point_.gradient, model_->frame, intercept, outputs),
                              start, l2, l1);
-  subproblem.solve(model_->floor * target, is_slow_ ? 1e-6 : 5e-3);
+  subproblem.solve(model_->floor * target, is_slow_ ? 1e-6 : 5e-3,
+                   uses_gram ? 50 : 1 + updates / 2);
   direction_.setZero(point_.x.size());
   frame_step_ = subproblem.step();
   from_frame(frame_step_, model_->frame, intercept, outputs, direction_);
@@ -146,8 +147,8 @@ void ProxNewton::choose_features() {
 
   // Room to double, or for as many features as make a Gram matrix that costs about a pass.
   const double cheap = source_->cheap_features();
-  const Index room =
-      std::max<Index>(std::ssize(chosen), static_cast<Index>(cheap) / linear_.outputs() + 1);
+  const Index room = std::max<Index>(
+      std::ssize(chosen), static_cast<Index>(cheap) / std::min<Index>(linear_.outputs(), 3) + 1);
   const Index added = std::min(room, std::ssize(candidates));
   std::nth_element(candidates.begin(), candidates.begin() + added, candidates.end());
   for (Index k = 0; k < added; ++k) chosen.push_back(candidates[k].second);

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ._validation import Array
-from .losses import hinge
+from .losses import hinge, squared
 from .methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG, ProxNewton, general
 from .methods.curvature import is_least_squares
 from .problems import LinearModel
-from .problems.costs import best_preconditioner, exact_newton_in_passes, factor_in_passes
+from .problems.base import Trait
+from .problems.costs import Costs
 from .result import Status
 from .runs import Answer, Run, Settings, Verdict
 from .runs.base import CONVERGED, relative_gap
@@ -20,42 +21,61 @@ from .runs.monitored import MonitoredRun
 
 Plan = Iterator[tuple[Method, float]]
 
+_DIGITS = 6  # A method may spend what its successor would cost, spread over about this many digits.
+_PILOT_SHARE = 16
+
 
 def candidates(problem: LinearModel, settings: Settings) -> Plan:
     """The methods to try in turn, each with the passes it may take before the next takes over.
 
-    A method that knows its gap as it goes gets as many again for each digit that it gains.
+    A method gets as many again for each digit that it gains.
     """
     may_use_dual = settings.x0 is None and all(map(problem._has, SDCA.needs))
     if problem.loss == hinge:
-        if may_use_dual and _row_stiffness(problem) < 100:
-            yield SDCA(), 100
+        if may_use_dual and _suits_dual_ascent(problem):
+            yield SDCA(), 60
         yield AugmentedLagrangian(), math.inf
-    elif problem._has_l1:
+    if problem._has_l1:
         yield ProxNewton(), math.inf
-    else:
-        objective = problem._objective(settings)
-        factor, newton = factor_in_passes(problem, objective), exact_newton_in_passes(problem, objective)
-        wants_every_digit = is_least_squares(problem) and settings.tol is None
-        if newton < 2 or (wants_every_digit and factor < math.inf):
-            yield Newton(), math.inf
-        if best_preconditioner(problem, objective) == "diagonal":
-            stiffness = _row_stiffness(problem) if problem._is_ridge else math.inf
-            if stiffness < 0.5:
-                yield LBFGS(preconditioner="diagonal"), 15
-            elif may_use_dual and stiffness < 100:
-                yield SDCA(), 5
-            yield NewtonCG(preconditioner="diagonal"), 100 + 10 * factor
-        yield LBFGS(preconditioner="sampled"), 100 + 10 * factor + 4 * newton
+
+    costs = Costs(problem, problem._objective(settings))
+    factor_cost, factor = costs.best_factor
+    wants_every_digit = is_least_squares(problem) and settings.tol is None
+    if costs.newton < 2 or (wants_every_digit and factor_cost < math.inf):
         yield Newton(), math.inf
+    if costs.favours_diagonal:
+        if problem._is_ridge and _row_norm(problem) < 0.5 * _total_penalty(problem):
+            yield LBFGS("diagonal"), 5
+        elif may_use_dual and _suits_dual_ascent(problem):
+            yield SDCA(), 5
+        patience = factor_cost / _DIGITS
+        yield NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000))), patience
+    yield LBFGS(factor), 30 + factor_cost + (costs.newton if factor == "sampled" else math.inf)
+    yield Newton(), math.inf
 
 
-def _row_stiffness(problem: LinearModel) -> float:
-    """|x|^2 / (n l2) for a typical row. Dual ascent needs about this many epochs for each digit, or fewer."""
+def _suits_dual_ascent(problem: LinearModel) -> bool:
+    """It needs rows that are short beside the penalty, or so few and sparse that they barely overlap."""
+    is_wide = problem._matrix.is_sparse and problem.n_features > 5 * problem.n_samples
+    return is_wide or _row_norm(problem) < 100 * _total_penalty(problem)
+
+
+def _row_norm(problem: LinearModel) -> float:
+    """The mean of |x|^2 over the rows, from a sample of the entries."""
     values = problem._matrix.values.reshape(-1)
     sample = values[:: values.size // 2000 | 1].astype(np.float64)
-    squared_norm = np.square(sample).sum() / max(sample.size, 1) * values.size / problem._matrix.shape[0]
-    return squared_norm / (problem.n_samples * np.min(problem.l2))
+    return float(np.square(sample).sum()) / max(sample.size, 1) * values.size / problem._matrix.shape[0]
+
+
+def _total_penalty(problem: LinearModel) -> float:
+    return problem.n_samples * float(np.min(problem.l2))
+
+
+def _deserves_pilot(problem: LinearModel) -> bool:
+    """Tall, dense and not quadratic. In sparse data, a fraction of the rows would miss the rare columns."""
+    is_tall = problem.n_samples > 20_000 + 200 * _PILOT_SHARE * problem.size
+    is_curved = problem.loss.is_smooth and problem.loss != squared
+    return is_tall and is_curved and problem._has(Trait.LINEAR) and not problem._matrix.is_sparse
 
 
 class _AutomaticRun(Run):
@@ -68,7 +88,19 @@ class _AutomaticRun(Run):
         method, self._patience = next(self._candidates)
         super().__init__(problem, method, settings)
         self._done = 0, 0.0  # The updates and passes of earlier candidates.
+        if settings.x0 is None and _deserves_pilot(problem):
+            settings = replace(settings, x0=self._pilot_fit())
         self._begin(method, settings)
+
+    def _pilot_fit(self) -> Array | None:
+        """A start from a fraction of the rows, which leaves only the last Newton steps to take on all."""
+        rows = np.arange(0, self.problem.n_samples - _PILOT_SHARE, _PILOT_SHARE)
+        rows += rows // _PILOT_SHARE % 13  # Out of step with any period in the data.
+        pilot = automatic_run(self.problem._with_rows(rows), replace(self.settings, tol=1e-4))
+        while pilot.verdict is None and pilot.updates < 12:
+            pilot.advance(1, math.inf)
+        self._done = 0, pilot.passes / _PILOT_SHARE
+        return pilot.x if pilot.verdict is CONVERGED else None
 
     def _begin(self, method: Method, settings: Settings) -> None:
         self.current = self.problem._run_of(method, settings)

@@ -18,6 +18,7 @@ from ..runs.batch import BatchRun, RefinementRun, SecondOrderRun, StationaryRun
 from ..runs.monitored import MonitoredRun
 from .base import Method
 from .preconditioners import (
+    FACTORS,
     check_preconditioner,
     is_named,
     preconditioner_needs,
@@ -86,7 +87,7 @@ class _Preconditioned(Method):
     def _run_type(self, problem: Problem, objective: Any) -> Callable[..., Run]:
         if not problem._is_convex:
             return StationaryRun
-        if not isinstance(problem, LinearModel) or is_named(self.preconditioner, "sampled", "cholesky"):
+        if not isinstance(problem, LinearModel) or is_named(self.preconditioner, *FACTORS):
             return BatchRun
         # A diagonal limits the gap through the penalty; without one, a better method should judge.
         if is_named(self.preconditioner, "diagonal") and (
@@ -102,8 +103,9 @@ class LBFGS(_Preconditioned):
 
     Args:
         preconditioner: "sampled" (a Cholesky factor of the Hessian on rows drawn by leverage), "cholesky"
-            (on all rows), "diagonal", None, or a positive definite matrix that approximates the inverse
-            Hessian. "auto" is "sampled" where that is affordable, and "diagonal" otherwise.
+            (on all rows), "kernel" (the same through an n x n matrix, for wide data), "diagonal", None, or a
+            positive definite matrix that approximates the inverse Hessian. "auto" is the cheaper of "sampled"
+            and "kernel" where one is affordable, and "diagonal" otherwise.
         memory: How many steps to remember.
     """
 

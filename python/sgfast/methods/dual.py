@@ -50,6 +50,7 @@ class _DualAscentRun(Run):
         self._solver = core.SDCA(self._objective, problem._start(settings), settings.seed)
         self._objective.passes = 0
         self.epoch_updates = problem.n_samples
+        self._largest_gap = 0.0
 
     @property
     def x(self) -> Array:
@@ -74,7 +75,9 @@ class _DualAscentRun(Run):
         solver.advance(max(1, math.ceil(min(max_updates, max_passes * self.problem.n_samples))))
         if not solver.is_surveyed:
             return
-        self.digits = math.log10(solver.value / solver.gap) if 0 < solver.gap < solver.value else 0.0
+        self._largest_gap = max(self._largest_gap, solver.gap, solver.value)
+        if 0 < solver.gap <= self._largest_gap < math.inf:
+            self.digits = math.log10(self._largest_gap) - math.log10(solver.gap)
         if self.tol == 0:
             return
         if reason := self.problem._lacks_optimum(solver.value, False):

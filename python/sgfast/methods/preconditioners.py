@@ -15,7 +15,9 @@ KINDS = {
     "diagonal": core.Approximation.DIAGONAL,
     "sampled": core.Approximation.SAMPLED_FACTOR,
     "cholesky": core.Approximation.EXACT_FACTOR,
+    "kernel": core.Approximation.KERNEL_FACTOR,
 }
+FACTORS = "sampled", "cholesky", "kernel"
 
 
 def is_named(preconditioner: Any, *names: str | None) -> bool:
@@ -41,8 +43,13 @@ def check_preconditioner(preconditioner: Any) -> None:
 
 
 def preconditioner_needs(preconditioner: Any) -> tuple[Trait, ...]:
-    if is_named(preconditioner, "sampled", "cholesky"):
-        return Trait.SMALL, Trait.SMOOTH, Trait.NO_L1, Trait.GRADIENT
+    if is_named(preconditioner, *FACTORS):
+        return (
+            Trait.KERNEL if preconditioner == "kernel" else Trait.SMALL,
+            Trait.SMOOTH,
+            Trait.NO_L1,
+            Trait.GRADIENT,
+        )
     return () if is_named(preconditioner, "auto", None, "diagonal") else (Trait.NO_L1,)
 
 

@@ -25,6 +25,7 @@ class Trait(enum.Enum):
     SAMPLES = "an objective that is a mean over samples"
     ROWS = "samples that can be drawn in any order"
     GRADIENT = "an objective that can be evaluated exactly"
+    KERNEL = "a LinearModel in memory with one output, l2 > 0, and few enough rows for an n x n matrix"
     SMALL = "a dense Hessian, which for this many parameters does not fit in memory"
 
 

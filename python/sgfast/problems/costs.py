@@ -1,49 +1,88 @@
-"""What factoring a linear model's Hessian would cost, in multiply-adds on scattered memory."""
+"""What the ways of using a linear model's curvature would cost, in passes over its data.
 
+The unit of work is one multiply-add on scattered memory. A trifling cost counts as 0, and a matrix
+too large to hold as infinite.
+"""
+
+import math
 from typing import Any
 
+from ..losses import squared
 from .base import Trait
 from .linear import LinearModel
 
 _TRIFLE = 2e6
-_LARGEST_FACTOR = 6000  # Columns.
+_LARGEST_FACTOR = 6000  # Rows and columns.
+_CHOLESKY_SPEED = 150  # size**3 over its work.
+_CONJUGATE_GRADIENT_PASSES = 80  # About what a diagonal preconditioner needs on kind data.
 
 
-def _costs(problem: LinearModel, objective: Any) -> tuple[float, float, int]:
-    """One pass, one sampled factor for each output, and the number of columns in such a factor."""
-    rows, outputs = problem.n_samples, problem.n_outputs
-    length = problem._matrix.values.size / problem._matrix.shape[0] + 1
-    width = problem.n_features + problem.intercept - objective.eliminated_features()
-    pass_speed, gram_speed = (1, 2) if problem._matrix.is_sparse else (5, 200)
-    one_pass = rows * (8 + length / pass_speed) * (1 + outputs / 4)
-    factor = min(rows, 36 * problem.n_features) * length**2 / gram_speed + width**3 / 150
-    return one_pass, outputs * factor, width
+class Costs:
+    def __init__(self, problem: LinearModel, objective: Any) -> None:
+        self._problem = problem
+        self._is_sparse = problem._matrix.is_sparse
+        self._length = problem._matrix.values.size / problem._matrix.shape[0] + 1
+        self._eliminated = objective.eliminated_features()
+        self._pass = (
+            problem.n_samples
+            * (8 + self._length / (1 if self._is_sparse else 5))
+            * (1 + problem.n_outputs / 4)
+        )
+        self._rebuilds = 1 if problem.loss == squared else 3
+
+    @property
+    def sampled(self) -> float:
+        """The sampled factors that a whole fit builds."""
+        problem = self._problem
+        width = problem.n_features + problem.intercept - self._eliminated
+        if width**2 * problem.n_outputs > _LARGEST_FACTOR**2 or width > max(1000, 2 * problem.n_samples):
+            return math.inf
+        gram = (
+            min(problem.n_samples, 36 * problem.n_features)
+            * self._length**2
+            / (2 if self._is_sparse else 200)
+        )
+        work = problem.n_outputs * (gram + width**3 / _CHOLESKY_SPEED)
+        return 0.0 if work < _TRIFLE / 4 else self._rebuilds * work / self._pass
+
+    @property
+    def kernel(self) -> float:
+        """A whole fit through the rows' Gram matrix."""
+        problem, rows = self._problem, self._problem.n_samples
+        if not problem._has(Trait.KERNEL) or rows > min(problem.n_features, _LARGEST_FACTOR):
+            return math.inf
+        # Sparse rows overlap far more than chance says, since a few features are in most of them.
+        overlap = (
+            self._length * min(1, 0.1 + self._length / problem.n_features) / 2
+            if self._is_sparse
+            else self._length / 100
+        )
+        return (
+            rows**2 * overlap + self._rebuilds**2 * rows**3 / _CHOLESKY_SPEED
+        ) / self._pass + 15 * self._rebuilds
+
+    @property
+    def newton(self) -> float:
+        """One exact Hessian and its factor, which for softmax couples every pair of classes."""
+        problem = self._problem
+        size = problem.size - (self._eliminated if problem.n_outputs == 1 else 0)
+        if size > _LARGEST_FACTOR:
+            return math.inf
+        gram = problem.n_samples * (self._length + self._length**2 / (2 if self._is_sparse else 100))
+        work = max(1, math.comb(problem.n_outputs, 2)) * gram + size**3 / _CHOLESKY_SPEED
+        return 0.0 if work < _TRIFLE / 20 else work / self._pass
+
+    @property
+    def best_factor(self) -> tuple[float, str]:
+        return min((self.sampled, "sampled"), (self.kernel, "kernel"))
+
+    @property
+    def favours_diagonal(self) -> bool:
+        return self.best_factor[0] > _CONJUGATE_GRADIENT_PASSES
 
 
-def factor_in_passes(problem: LinearModel, objective: Any) -> float:
-    """The cost of a sampled factor in passes over the data: 0 if trifling, and infinite for wide data."""
-    one_pass, factor, width = _costs(problem, objective)
-    if factor < _TRIFLE:
-        return 0.0
-    if width**2 * problem.n_outputs > _LARGEST_FACTOR**2 or width > max(1000, 2 * problem.n_samples):
-        return float("inf")
-    return factor / one_pass
-
-
-def best_preconditioner(problem: LinearModel, objective: Any) -> str:
-    if not problem._has(Trait.LINEAR):  # Its rows come in pieces.
-        return problem._best_preconditioner()  # type: ignore[attr-defined]
-    return "sampled" if factor_in_passes(problem, objective) < 30 else "diagonal"
-
-
-def exact_newton_in_passes(problem: LinearModel, objective: Any) -> float:
-    """Likewise for the exact Hessian, which for softmax couples every pair of classes."""
-    one_pass, _, _ = _costs(problem, objective)
-    length = problem._matrix.values.size / problem._matrix.shape[0] + 1
-    pairs = max(1, problem.n_outputs * (problem.n_outputs - 1) // 2)
-    size = problem.size - (objective.eliminated_features() if problem.n_outputs == 1 else 0)
-    if size > _LARGEST_FACTOR:
-        return float("inf")
-    gram = problem.n_samples * (length + length**2 / (2 if problem._matrix.is_sparse else 100))
-    cost = pairs * gram + size**3 / 150
-    return 0.0 if cost < _TRIFLE / 20 else cost / one_pass
+def best_preconditioner(problem: Any, objective: Any) -> str:
+    if not problem._has(Trait.LINEAR):
+        return problem._best_preconditioner()
+    costs = Costs(problem, objective)
+    return "diagonal" if costs.favours_diagonal else costs.best_factor[1]

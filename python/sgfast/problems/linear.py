@@ -228,6 +228,11 @@ class LinearModel(Problem):
                 return self.loss.has_dual
             case Trait.HINGE:
                 return self.loss == hinge
+            case Trait.KERNEL:
+                is_in_memory = self._has(Trait.LINEAR)
+                return (
+                    is_in_memory and self._is_ridge and self.n_outputs == 1 and fits_in_memory(self.n_samples)
+                )
             case Trait.SMALL:
                 return fits_in_memory(self.size)
         return trait in (Trait.GLM, Trait.LINEAR, Trait.ROWS, Trait.SAMPLES, Trait.GRADIENT)

@@ -49,7 +49,7 @@ class Run(ABC):
 
     verdict: Verdict | None = None  # Set once the run has ended of its own accord.
     epoch_updates: int = 1
-    digits: float = 0.0  # Of the optimal value, for a method that knows them as it goes.
+    digits: float = 0.0  # Roughly how many of the optimal value it has gained, if it can tell.
 
     def __init__(self, problem: Problem, method: "Method", settings: Settings) -> None:
         self.problem = problem

@@ -58,6 +58,8 @@ class BatchRun(Run):
 
     def advance(self, max_updates: int, max_passes: float) -> None:
         self.solver.advance(self.tol or DEFAULT_TOL, self._rounding_level)
+        if 0 < self.solver.estimate < self.solver.value:
+            self.digits = math.log10(self.solver.value / self.solver.estimate)
         if self.tol > 0:
             self.verdict = self._judge()
 

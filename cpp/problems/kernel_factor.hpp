@@ -1,0 +1,36 @@
+// The exact inverse Hessian of a wide ridge model, through a factor with one row for each sample.
+// With A the centred features, L = diag(l2), R = sqrt(D) and K = A inverse(L) A', Woodbury gives
+//   inverse(A' D A + L) = inverse(L) - inverse(L) A' R inverse(I + R K R) R A inverse(L).
+#pragma once
+
+#include "problems/linear_objective.hpp"
+
+namespace sgfast {
+
+// The lower triangle of K about a fixed shift. It lasts for as long as the penalty keeps its shape.
+struct Kernel {
+  explicit Kernel(LinearObjective& objective);
+
+  Vector l2;
+  Vector shift;
+  Matrix matrix;
+};
+
+class KernelFactor final : public Preconditioner {
+ public:
+  KernelFactor(LinearObjective& objective, const Kernel& kernel, const Vector& row_weights);
+
+  void apply(const Vector& gradient, Vector& result) const override;
+  bool is_factor() const override { return true; }
+  double decrement_limit(const Vector& gradient) const override;
+
+ private:
+  LinearObjective& objective_;
+  Vector roots_;
+  double total_;
+  Vector mean_;        // Of each column under the rows' weights; 0 without an intercept.
+  Vector inverse_l2_;  // 0 for the intercept.
+  Factor factor_;
+};
+
+}  // namespace sgfast
