@@ -9,7 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 from report import duration, print_header, print_row
-from scipy import optimize, special
+from scipy import optimize, sparse, special
 from timing import repeat, timed
 
 # isort: split
@@ -93,15 +93,17 @@ def race_losses() -> None:
     rng = np.random.default_rng(0)
     losses = "logistic", sg.losses.Custom(compiled_logistic), sg.losses.Custom(numpy_logistic)
     print_header("rows x features", "built-in", "Numba cfunc", "times as long", "NumPy", "times as long")
-    for rows, features in (500_000, 20), (200_000, 100), (50_000, 500):
+    for rows, features, density in (500_000, 20, 1), (200_000, 100, 1), (50_000, 500, 1), (30_000, 120, 0.1):
         X = rng.standard_normal((rows, features))
+        if density < 1:
+            X = sparse.csr_array(X * (rng.random(X.shape) < density))
         y = rng.random(rows) < special.expit(X.sum(axis=1) / math.sqrt(features))
         built_in, *custom = (
             best_time(partial(sg.minimize, sg.LinearModel(X, y, loss=loss, l2=1 / rows)))[0]
             for loss in losses
         )
         cells = [cell for seconds in custom for cell in (duration(seconds), f"{seconds / built_in:.2f}")]
-        print_row(f"{rows:,} x {features}", duration(built_in), *cells)
+        print_row(f"{rows:,} x {features}{' CSR' * (density < 1)}", duration(built_in), *cells)
 
 
 def main() -> None:

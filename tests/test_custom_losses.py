@@ -84,6 +84,22 @@ def test_stochastic_methods_take_the_same_steps_on_it(form, method):
     np.testing.assert_allclose(ours, theirs, rtol=1e-9)
 
 
+def test_an_exact_fit_with_l1_converges():
+    loss = Custom(lambda z, y: ((z - y) ** 2 / 2, z - y, 1))
+    result = sg.minimize(sg.LinearModel(X, 3 * X[:, 0], loss=loss, l1=[0, 0, 0, 0, 1]))
+    assert result.converged and result.gap <= 1e-8
+    np.testing.assert_allclose(result.x, [3, 0, 0, 0, 0, 0], atol=1e-12)
+
+
+@FORMS
+def test_a_custom_loss_fits_wide_sparse_data(form):
+    wide = sp.random_array((300, 5000), density=0.004, rng=0)
+    built_in = sg.LinearModel(wide, COUNTS, loss="poisson", l2=1e-3)
+    result = sg.minimize(sg.LinearModel(wide, COUNTS, loss=Custom(form), l2=1e-3))
+    assert result.converged
+    assert built_in.value(result.x) - sg.minimize(built_in, tol=1e-12).fun <= 1e-8 * abs(result.fun)
+
+
 def test_every_compiled_form_is_accepted():
     x = np.full(6, 0.01)
     forms = poisson, compiled_poisson.ctypes, LowLevelCallable(compiled_poisson.ctypes)

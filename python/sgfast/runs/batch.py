@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..methods import Method
 
 _DEFAULT_PASSES = 100_000
+_SQUARED_ROUNDING = 1e-29
 
 
 class BatchRun(Run):
@@ -33,6 +34,7 @@ class BatchRun(Run):
         self.objective = objective
         self.solver = solver
         self._gap_is_bound = gap_is_bound
+        self._first_value = solver.value
         if not math.isfinite(solver.value):
             raise ValueError(f"the objective is {solver.value} at the starting point; choose another x0")
         if math.isnan(solver.gradient_norm):
@@ -75,6 +77,8 @@ class BatchRun(Run):
         gap = min(solver.gap, solver.unconfirmed_gap) if solver.stalled else solver.gap
         if self.problem._is_convex:
             gap = min(gap, value)
+        else:  # Such a loss does not say what an exact fit would score.
+            self._rounding_level = _SQUARED_ROUNDING * (self._first_value - value)
         if gap <= self.tol * abs(value) + self._rounding_level:
             return CONVERGED
         return STALLED if solver.stalled else None
@@ -83,6 +87,7 @@ class BatchRun(Run):
         solver = self.solver
         gap = solver.gap if solver.gap < math.inf else solver.unconfirmed_gap
         if not self.problem._is_convex:
+            gap = max(gap - self._rounding_level, 0.0)
             return Answer(verdict, self.x, solver.value, gap and gap / max(abs(solver.value), 1e-300))
         is_bound = self._gap_is_bound or gap >= solver.value
         return Answer(
