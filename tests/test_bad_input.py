@@ -129,7 +129,7 @@ def test_bad_arguments_of_minimize(argument, value):
         (sg.SGD, "average", "yes"),
         (sg.GradientDescent, "step", -1),
         (sg.SAGA, "step", np.nan),
-        (sg.SVRG, "preconditioner", "cholesky"),
+        (sg.SAGA, "preconditioner", "cholesky"),
         (sg.LBFGS, "memory", 0),
         (sg.NewtonCG, "hessian_fraction", 2),
         (sg.NewtonCG, "max_cg", 0),

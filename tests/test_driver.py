@@ -23,6 +23,9 @@ RUNS = {
     "lazy SGD": (RIDGE, sg.SGD(0.1, average=True)),
     "momentum": (RIDGE, sg.SGD(0.1, batch_size=7, momentum=0.5)),
     "growing batches": (RIDGE, sg.SGD(0.1, batch_size=sg.schedules.Geometric(1, 1.02))),
+    "AdaGrad": (RIDGE, sg.AdaGrad()),
+    "Adam": (RIDGE, sg.Adam()),
+    "TrustRegion": (RIDGE, sg.TrustRegion()),
     "SAGA": (LASSO, sg.SAGA()),
     "SVRG": (RIDGE, sg.SVRG()),
     "SDCA": (RIDGE, sg.SDCA()),
@@ -66,7 +69,7 @@ def test_the_gap_of_an_unfinished_run_is_not_understated(run, reference, updates
 
 def test_max_epochs(run, name):
     result = run(tol=0, max_epochs=12.5)
-    is_stochastic = isinstance(result.method, sg.SGD | sg.SAGA)
+    is_stochastic = isinstance(result.method, sg.SGD | sg.SAGA | sg.AdaGrad | sg.Adam)
     assert result.status is sg.Status.LIMIT
     assert result.n_passes == pytest.approx(12.5) if is_stochastic else 12.49 < result.n_passes < 25
 

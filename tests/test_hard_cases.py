@@ -10,6 +10,7 @@ from scipy import sparse
 
 import sgfast as sg
 
+SAMPLING_METHODS = "SGD", "AdaGrad", "RMSProp", "Adam"
 STORAGES = pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
 
 
@@ -294,13 +295,18 @@ def test_hinges_do_reach_zero_on_separable_classes(loss):
 
 @STORAGES
 @pytest.mark.parametrize(
-    "name", ["SGD", "SVRG", "SAGA", "SDCA", "GradientDescent", "LBFGS", "Newton", "NewtonCG", "ProxNewton"]
+    "name",
+    [
+        *SAMPLING_METHODS,
+        *("SVRG", "SAGA", "SDCA", "GradientDescent", "LBFGS"),
+        *("Newton", "NewtonCG", "ProxNewton", "TrustRegion", "CubicNewton"),
+    ],
 )
 def test_large_weights_by_every_method(name, stored):
     X, weights = stored(column(0, 0, 1, 1)), [100, 300, 300, 100]
     problem = sg.LinearModel(X, [1, 0, 1, 0], loss="logistic", l2=1 / 800, sample_weight=weights)
     result = sg.minimize(problem, getattr(sg, name)())
-    assert_allclose(result.x, [2.140544, -1.070272], atol=1e-2 if name == "SGD" else 1e-3)
+    assert_allclose(result.x, [2.140544, -1.070272], atol=1e-2 if name in SAMPLING_METHODS else 1e-3)
 
 
 @pytest.mark.parametrize("method", [None, sg.SGD(), sg.SGD(step=0.05), sg.SAGA(), sg.SDCA()], ids=repr)

@@ -11,6 +11,8 @@ import sgfast as sg
 SMOOTH_METHODS = [
     sg.Newton(),
     sg.ProxNewton(),
+    sg.TrustRegion(),
+    sg.CubicNewton(),
     sg.SAGA(),
     sg.SVRG(),
     sg.GradientDescent(),

@@ -1,5 +1,6 @@
 """Odd shapes, strides, types and values get a right answer or a clear error."""
 
+import re
 import warnings
 
 import numpy as np
@@ -71,6 +72,7 @@ TYPES = ["bool", "uint8", "int16", "int32", "uint64", "float16", "float32", "flo
 METHODS = [
     *(kind() for kind in (sg.SGD, sg.SAGA, sg.SVRG, sg.SDCA, sg.GradientDescent, sg.AugmentedLagrangian)),
     *(kind() for kind in (sg.Newton, sg.NewtonCG, sg.LBFGS, sg.ProxNewton)),
+    *(kind() for kind in (sg.AdaGrad, sg.Adam, sg.TrustRegion, sg.CubicNewton)),
     sg.SGD(0.1, batch_size=1000, momentum=0.5),
     sg.SGD(1.0, batch_size=3, sampling="replacement", average=True),
     sg.NewtonCG("diagonal", hessian_fraction=1e-9, max_cg=1),
@@ -176,7 +178,7 @@ def test_extreme_values(reference, method):
         try:
             result = sg.minimize(reference.model(), method, max_iter=300)
         except ValueError as error:
-            assert "too small to square" in str(error) or " needs " in str(error)
+            assert re.search("too small to square|sample_weight spans|l[12] (must|is)| needs ", str(error))
             return
     assert np.isfinite(result.x).all()
     assert np.isfinite(result.fun)

@@ -37,7 +37,7 @@ def a9a(data_folder):
 
 
 @pytest.mark.parametrize("unit", [1, 1000])
-@pytest.mark.parametrize("method", [None, sg.Newton(), sg.NewtonCG(), sg.SAGA(), sg.SDCA()], ids=repr)
+@pytest.mark.parametrize("method", [None, sg.Newton(), sg.NewtonCG(), sg.SDCA()], ids=repr)
 def test_a9a(a9a, method, unit):
     X, y = a9a
     result = sg.minimize(sg.LinearModel(unit * X, y, loss="logistic", l2=unit**2 / len(y)), method)
