@@ -130,7 +130,7 @@ def test_takes_every_parameter_that_scikit_learn_does(name):
         ("LogisticRegression", "dna.scale", {"C": 0.1, **NEWTON}),
         ("LinearRegression", "cpusmall", {"tol": 1e-14}),
         ("Ridge", "cpusmall", {"solver": "svd"}),
-        ("Lasso", "cpusmall", DESCENT),
+        ("Lasso", "cpusmall", {"precompute": True, **DESCENT}),
         ("PoissonRegressor", "cpusmall", NEWTON),
     ],
 )

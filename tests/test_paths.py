@@ -175,3 +175,26 @@ def test_folds_do_not_copy_x(estimator):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < features.nbytes / 3
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_least_squares_paths_on_awkward_columns(seed):
+    random = np.random.default_rng(seed)
+    levels = np.eye(4)[random.integers(0, 4, 150)]
+    close = random.normal(size=(150, 1)) + 10.0 ** -(seed % 6) * random.normal(size=(150, 4))
+    features = np.hstack([levels, close, close[:, :1], np.ones((150, 1)), np.zeros((150, 1))])
+    y = features @ random.normal(size=11) + random.normal(size=150)
+    features = features * 10.0 ** random.integers(-3, 4, 11) + 1e4 * (seed % 2)
+    model = sg.LinearModel(features, y, loss="squared", l1=1.0 * (seed % 3 > 0), l2=1.0 * (seed % 3 < 2))
+    path = sg.path(model, 8, ratio=1e-9)
+    for strength, result in zip(path.strengths, path.results, strict=True):
+        alone = model._with_penalty(strength * model.l2, strength * model.l1)
+        assert alone.value(result.x) <= sg.minimize(alone, tol=1e-9).fun * (1 + 1e-8)
+
+
+def test_a_ridge_path_on_long_sparse_rows():
+    features = sparse.random_array((4000, 100), density=0.14, format="csr", rng=0)
+    y = features @ np.cos(np.arange(100)) > 0
+    path = sg.path(sg.LinearModel(features, y, loss="logistic", l2=1), [1e-2, 1e-4, 1e-6])
+    best = sg.minimize(sg.LinearModel(features, y, loss="logistic", l2=1e-6), tol=1e-12)
+    assert path.converged and path.results[-1].fun == pytest.approx(best.fun, rel=1e-8)

@@ -4,6 +4,8 @@
 #include "data/columns.hpp"
 #include "data/gram.hpp"
 #include "losses/dead_zone.hpp"
+#include "solvers/batch_solver.hpp"
+#include "solvers/gram_lasso.hpp"
 
 namespace sgfast {
 namespace {
@@ -19,6 +21,13 @@ Matrix shifted_gram(const Design& design, const Vector& weights, const Vector& s
 void bind_estimators(py::module_& module) {
   module.def("shifted_gram", shifted_gram, ReleaseGil());
   module.def("centring_shift", &ColumnMoments::shift);
+  module.def("restart_from", &BatchSolver::restart_from, ReleaseGil());
+  py::class_<GramLasso>(module, "GramLasso")
+      .def(py::init<Matrix, Vector>())
+      .def("solve", &GramLasso::solve, ReleaseGil())
+      .def_property_readonly("x", [](const GramLasso& solver) { return solver.x; })
+      .def_readonly("value", &GramLasso::value)
+      .def_readonly("gap", &GramLasso::gap);
   module.def("dead_zone_loss", [](bool is_residual, double edge, double knee, double reach) {
     return dead_zone_loss({is_residual, edge, knee, reach});
   });

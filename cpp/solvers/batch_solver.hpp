@@ -21,6 +21,10 @@ class BatchSolver {
   virtual void advance(Tolerance tolerance) = 0;
   // Carries on after the objective's penalty has changed, keeping the curvature that still fits.
   virtual void restart();
+  void restart_from(const Vector& x) {
+    point_.x = x;
+    restart();
+  }
 
   const Point& point() const { return point_; }
   virtual double value() const { return point_.value; }

@@ -1,5 +1,6 @@
 """One model fitted at a series of penalty strengths, each fit starting from the one before."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ._driver import Limits, drive
-from ._scatter import Scatter, square_root
+from ._native import core
+from ._scatter import Scatter
 from ._threads import using_threads
 from ._validation import LARGEST, Array, finite_array, integer, number, refuse_rows
 from ._watcher import Watcher
@@ -18,7 +20,8 @@ from .methods.preconditioners import is_named
 from .methods.sgd import mean_curvature
 from .problems import LinearModel
 from .problems.base import Trait
-from .result import Result
+from .problems.costs import Costs
+from .result import History, Result, Status
 from .runs import DEFAULT_TOL, Run, Settings
 from .runs.batch import BatchRun
 
@@ -148,7 +151,7 @@ def _strongest(problem: LinearModel) -> float:
 
 
 def suits_scatter(problem: LinearModel, fits: int) -> bool:
-    """Whether this many least-squares fits are quicker on d + 1 rows that stand in for all the others."""
+    """Whether this many least-squares fits are quicker from the sums of products of the columns."""
     if problem.loss != squared or not problem._has(Trait.LINEAR) or problem.n_features > _WIDEST_SCATTER:
         return False
     entries = problem._matrix.values.size * problem.n_samples / problem._matrix.shape[0]
@@ -162,39 +165,92 @@ def fits_along(
     settings: Settings,
     limits: Limits | None,
     scatter: Scatter | None = None,
+    guide: Array | None = None,
 ) -> Iterator[Result]:
-    """The fit at each strength. Given the problem's `scatter`, it stands in while it is accurate enough."""
-    done, start = 0, None
+    """The fit at each strength.
+
+    Args:
+        scatter: The problem's, which stands in for its rows while it is accurate enough.
+        guide: The solutions of a similar problem, such as another fold, at the same strengths.
+    """
+    points: list[Array] = []
     if scatter is not None:
-        tol = settings.tol or DEFAULT_TOL
-        for result in fits_along(_stand_in(problem, scatter), strengths, method, settings, limits):
-            if scatter.rounding_error(result.x) > 0.1 * tol * result.fun:
-                break
-            done += 1
-            start = scatter.parameters(result.x)
-            yield replace(result, x=start)
+        for result in _fits_from_scatter(problem, strengths, scatter, settings.tol or DEFAULT_TOL):
+            points.append(result.x)
+            yield result
 
     reusable: BatchRun | None = None
-    for strength in strengths[done:]:
+    is_cold = not points
+    for strength in strengths[len(points) :]:
         run: Run
         if reusable is not None and strength > 0:
-            run = _restarted(reusable, strength * problem._l2, strength * problem._l1)
+            # The run's problem keeps its old penalty: the run asks it only which features have one.
+            run = reusable
+            run.objective.set_penalty(strength * problem._l2, strength * problem._l1)
+            _restart(run, _forecast(problem, strengths, points, guide), points[-1])
         else:
             model = problem._with_penalty(strength * problem.l2, strength * problem.l1)
-            settings = replace(settings, x0=start)
-            run = model._automatic_run(settings) if method is None else method._checked_run(model, settings)
+            settings = replace(settings, x0=None if is_cold else points[-1])
+            chosen = method or _exact_where_cheap(model)
+            run = model._automatic_run(settings) if chosen is None else chosen._checked_run(model, settings)
         result = drive(run, limits, Watcher())
+        points.append(result.x)
         yield result
         reusable = _reusable(run) if result.converged and strength > 0 else None
         # Dual ascent cannot use a start, and does better without one than the others do with it.
-        start = None if isinstance(result.method, SDCA) else result.x
+        is_cold = isinstance(result.method, SDCA)
 
 
-def _stand_in(problem: LinearModel, scatter: Scatter) -> LinearModel:
-    """A model of at most d + 1 rows and no intercept, with the same objective at the best intercept."""
-    rows = square_root(scatter.centred(), scatter.sizes)[0]
-    rows = rows * np.sqrt(len(rows) / scatter.total) if len(rows) else np.zeros((1, rows.shape[1]))
-    return LinearModel(rows[:, :-1], rows[:, -1], loss=squared, l2=problem.l2, l1=problem.l1, intercept=False)
+def _fits_from_scatter(
+    problem: LinearModel, strengths: Array, scatter: Scatter, tol: float
+) -> Iterator[Result]:
+    """Ends early at a fit whose tolerance is beyond the digits of the sums."""
+    solver = core.GramLasso(scatter.centred() / scatter.total, scatter.sizes[:-1] / scatter.total)
+    l2, l1, method = problem._l2[: problem.n_features], problem._l1[: problem.n_features], ProxNewton()
+    for strength in strengths:
+        start = time.perf_counter()
+        rounds = solver.solve(strength * l2, strength * l1, tol / 2)
+        coef, value = solver.x, solver.value
+        gap = solver.gap + scatter.rounding_error(coef)
+        if not gap < tol * value:
+            return
+        elapsed = time.perf_counter() - start
+        history = History(np.array([rounds]), *np.array([[0.0], [elapsed], [value], [np.nan]]))
+        yield Result(
+            x=scatter.parameters(coef),
+            fun=value,
+            status=Status.CONVERGED,
+            message="converged, on the sums of products of the columns",
+            gap=gap / value,
+            gap_is_bound=False,
+            n_iter=rounds,
+            n_passes=0.0,
+            elapsed=elapsed,
+            method=method,
+            history=history,
+        )
+
+
+def _exact_where_cheap(model: LinearModel) -> Method | None:
+    """A warm start is already near the optimum, where an exact factor saves the most iterations."""
+    if model._is_ridge and all(map(model._has, (Trait.LINEAR, *Newton.needs))):
+        return LBFGS("cholesky") if 2 <= Costs(model, model._objective()).newton < 6 else None
+    return None
+
+
+def _forecast(problem: LinearModel, strengths: Array, points: list[Array], guide: Array | None) -> Array:
+    """A guess at the solution that follows `points`."""
+    k, x = len(points), points[-1]
+    if guide is not None:
+        guess = np.where(guide[k] == 0, 0.0, x + guide[k] - guide[k - 1])
+    elif problem._has_l1 and k > 1 and strengths[k] < strengths[k - 1] < strengths[k - 2]:
+        # Such a path is nearly straight.
+        rate = (strengths[k - 1] - strengths[k]) / (strengths[k - 2] - strengths[k - 1])
+        guess = np.where(x == 0, 0.0, x + min(rate, 1.0) * (x - points[-2]))
+    else:
+        return x
+    has_crossed = (guess * x < 0) & (np.repeat(problem._l1, problem.n_outputs) > 0)
+    return np.where(has_crossed, 0.0, guess)
 
 
 def _reusable(run: Run) -> BatchRun | None:
@@ -209,10 +265,10 @@ def _reusable(run: Run) -> BatchRun | None:
     )
 
 
-def _restarted(run: BatchRun, l2: Array, l1: Array) -> Run:
-    """The run's problem keeps its old penalty: the run asks it only which features have one."""
-    run.objective.set_penalty(l2, l1)
-    run.objective.passes = 0
-    run.solver.restart()
-    run.verdict = None
-    return run
+def _restart(run: BatchRun, guess: Array, last: Array) -> None:
+    run.objective.passes, run.verdict = 0, None
+    value = run.solver.value
+    core.restart_from(run.solver, guess)
+    # As the penalty weakens, the last solution itself does no worse than it did.
+    if guess is not last and not run.solver.value <= value:
+        core.restart_from(run.solver, last)

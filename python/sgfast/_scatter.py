@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from ._native import core
 from ._validation import Array
@@ -26,6 +25,10 @@ def row_weights(model: LinearModel) -> Array:
     return np.ones(model.n_samples) if model._weights is None else model._weights * model._total_weight
 
 
+def net_targets(model: LinearModel) -> Array:
+    return model._y if model._offset is None else model._y - model._offset
+
+
 @dataclass(frozen=True)
 class Scatter:
     """The weighted products among the columns [X, y - offset] - origin and, last, a column of ones.
@@ -39,11 +42,15 @@ class Scatter:
     sizes: Array  # The sums of squares that set the rounding error of `sums`.
 
     @staticmethod
+    def origin_for(model: LinearModel) -> Array:
+        y = net_targets(model)
+        mean = y.mean() if model._weights is None else (model._weights * y).sum()
+        return np.append(centring_shift(model), model.intercept * mean)
+
+    @staticmethod
     def of(model: LinearModel, origin: Array | None = None) -> "Scatter":
-        weights = row_weights(model)
-        y = model._y if model._offset is None else model._y - model._offset
-        if origin is None:
-            origin = np.append(centring_shift(model), model.intercept * (weights * y).sum() / weights.sum())
+        origin = Scatter.origin_for(model) if origin is None else origin
+        weights, y = row_weights(model), net_targets(model)
         design = model._matrix.design(True)
         design = design if model._rows is None else design.select(model._rows)
         y = y - origin[-1]
@@ -57,6 +64,9 @@ class Scatter:
         sums[d] = sums[:, d] = np.concatenate([cross[:d], [(weights * y * y).sum()], cross[d:]])
         sums[-1] = sums[:, -1] = np.concatenate([gram[d, :d], cross[d:], gram[d, d:]])
         return Scatter(sums, origin, model.intercept, sums.diagonal()[:-1].copy())
+
+    def __add__(self, other: "Scatter") -> "Scatter":
+        return Scatter(self.sums + other.sums, self.origin, self.intercept, self.sizes + other.sizes)
 
     def __sub__(self, other: "Scatter") -> "Scatter":
         return Scatter(self.sums - other.sums, self.origin, self.intercept, self.sizes)
@@ -98,12 +108,3 @@ class Scatter:
     @cached_property
     def _rows(self) -> Any:
         return core.Design(self.sums, False)
-
-
-def square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
-    """Rows R with R' R = `products`, as few as its rank, and the columns in which R is upper triangular."""
-    roots = np.sqrt(np.where(sizes > 0, sizes, 1.0))
-    factor, pivots, rank, _ = dpstrf(products / np.outer(roots, roots), tol=RESOLUTION)
-    rows = np.empty((rank, len(roots)))
-    rows[:, pivots - 1] = np.triu(factor[:rank])
-    return rows * roots, pivots[:rank] - 1

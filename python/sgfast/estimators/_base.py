@@ -176,9 +176,7 @@ class LinearEstimator(BaseEstimator):
             self._needs_offset = offset is not None
         features, offset = self._features(X, reset, declared=reset and is_chunk), self._checked_offset(offset)
         if is_dask(features):
-            weights = (
-                None if isinstance(sample_weight, Real) else _lazy.rows_of("sample_weight", sample_weight)
-            )
+            weights = _lazy.rows_of("sample_weight", sample_weight)
             return Data(features, self._lazy_targets(y, reset and not is_chunk), weights, offset)
         rows = features.shape[0]
         if isinstance(sample_weight, Real):
@@ -253,7 +251,7 @@ class LinearEstimator(BaseEstimator):
 
     # Fitting.
 
-    def _model(self, data: Data, y: Array, weights: Array | None, output: int | None = None) -> LinearModel:
+    def _model(self, data: Data, y: Array, weights: Any, output: int | None = None) -> LinearModel:
         """The model of one `output` among several that are fitted apart, or of them all."""
         offset = data.offset
         if output is not None and offset is not None and offset.ndim == 2:

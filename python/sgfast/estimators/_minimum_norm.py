@@ -1,12 +1,12 @@
 """The shortest least-squares solution, which scikit-learn returns when the data allows many."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from .._scatter import Scatter, row_weights, square_root
+from .._scatter import RESOLUTION, Scatter, net_targets, row_weights
 from .._validation import Array
 from ..problems import LinearModel
 
@@ -33,7 +33,7 @@ def shortest_solution(model: LinearModel) -> Shortest:
 def _by_scatter(model: LinearModel) -> Shortest:
     scatter, d = Scatter.of(model), model.n_features
     products = scatter.centred()
-    rows, leading = square_root(products[:d, :d], scatter.sizes[:d])
+    rows, leading = _square_root(products[:d, :d], scatter.sizes[:d])
     coef, singular_values = np.zeros(d), np.zeros(min(d, model.n_samples))
     if len(rows):
         target = linalg.solve_triangular(rows[:, leading], products[leading, d], "T", check_finite=False)
@@ -42,10 +42,18 @@ def _by_scatter(model: LinearModel) -> Shortest:
     return Shortest(scatter.parameters(coef), len(rows), singular_values)
 
 
+def _square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
+    """Rows R with R' R = `products`, as few as its rank, and the columns in which R is upper triangular."""
+    roots = np.sqrt(np.where(sizes > 0, sizes, 1.0))
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(products / np.outer(roots, roots), tol=RESOLUTION)
+    rows = np.empty((rank, len(roots)))
+    rows[:, pivots - 1] = np.triu(factor[:rank])
+    return rows * roots, pivots[:rank] - 1
+
+
 def _centred_target(model: LinearModel) -> tuple[Array, Array, Array, float]:
     """The roots of the weights, y less its mean and times those roots, and the means of X and of y."""
-    y = model._y if model._offset is None else model._y - model._offset
-    weights = row_weights(model)
+    y, weights = net_targets(model), row_weights(model)
     mean = float(np.average(y, weights=weights)) * model.intercept
     roots = np.sqrt(weights)
     return roots, roots * (y - mean), model._objective().moments().mean * model.intercept, mean

@@ -1,7 +1,7 @@
 """Estimators that choose their penalty by cross-validation along warm-started paths."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -85,7 +85,11 @@ class _CrossValidated(LinearEstimator):
             grids = self._grids(whole)
             scorer = self._scorer(X, data, score_params)
             folds = self._lazy_folds(data, splits) if is_dask(X) else self._folds(whole, splits, grids.size)
-            searches = [self._search(fold, grids, scorer) for fold in folds]
+            searches: list[tuple[Any, Any, Any]] = []
+            for fold in folds:
+                searches.append(
+                    self._search(fold, grids, scorer(fold), searches[-1][1] if searches else None)
+                )
             search = _Search(*map(np.array, zip(*searches, strict=True)))
             self._conclude(data, grids, search)
         return self
@@ -160,24 +164,23 @@ class _CrossValidated(LinearEstimator):
 
     def _folds(self, whole: LinearModel, splits: list[Any], fits: int) -> Iterator[_Fold]:
         whole = whole._with_penalty(0.0, 0.0)
-        rows = whole._matrix.shape[0]
-        every_row, places = np.arange(rows), np.arange(rows)
+        every_row = places = np.arange(whole._matrix.shape[0])
         if whole._rows is not None:  # Rows of weight 0 have left the model.
-            places[:] = -1
+            places = np.full(len(every_row), -1)
             places[whole._rows] = np.arange(whole.n_samples)
-        scatter = Scatter.of(whole) if self._method is None and suits_scatter(whole, fits) else None
 
-        for split in splits:
-            train_places, test_places = (kept[kept >= 0] for kept in (places[side] for side in split))
-            if not (len(train_places) and len(test_places)):
+        def kept(side: Any) -> Any:
+            chosen = places[side]
+            chosen = chosen if whole._rows is None else chosen[chosen >= 0]
+            if len(chosen) == 0:
                 raise ValueError("a split of cv has no row of positive weight on one of its sides")
-            fold = _Fold(whole._with_rows(train_places), whole._with_rows(test_places), every_row[split[1]])
-            if scatter is not None:
-                held_out = Scatter.of(fold.test, scatter.origin)
-                uses = np.bincount(np.concatenate([train_places, test_places]), minlength=whole.n_samples)
-                rest = scatter - held_out if (uses == 1).all() else Scatter.of(fold.train, scatter.origin)
-                fold = replace(fold, train_scatter=rest, test_scatter=held_out)
-            yield fold
+            return chosen
+
+        sides = [(kept(train), kept(test)) for train, test in splits]
+        has_scatter = self._method is None and suits_scatter(whole, fits)
+        scatters = _fold_scatters(whole, sides) if has_scatter else [(None, None)] * len(sides)
+        for (train, test), split, pair in zip(sides, splits, scatters, strict=True):
+            yield _Fold(whole._with_rows(train), whole._with_rows(test), every_row[split[1]], *pair)
 
     def _lazy_folds(self, data: Data, splits: list[Any]) -> Iterator[_Fold]:
         """On a cluster, a row is left out by giving it no weight."""
@@ -189,22 +192,29 @@ class _CrossValidated(LinearEstimator):
             )
             yield _Fold(train, test._with_penalty(0.0, 0.0), rows[split[1]])
 
-    def _search(self, fold: _Fold, grids: Array, scorer: Callable[[_Fold], Any]) -> tuple[Any, Any, Any]:
-        score = scorer(fold)
+    def _search(
+        self, fold: _Fold, grids: Array, score: Callable[[Array], float], guides: Array | None
+    ) -> tuple[Any, Any, Any]:
+        """One fold's part of a `_Search`. `guides` holds another fold's solutions."""
         scores, n_iter = np.empty(grids.shape), np.empty(grids.shape, np.int32)
         points = np.empty((*grids.shape, fold.train.size))
         for r, ratio in enumerate(self._ratios()):
             strengths = np.array([self._strength(value, fold.train._total_weight) for value in grids[r]])
             order = np.argsort(-strengths, kind="stable")
-            fits = self._fits(self._unit_model(fold.train, ratio), strengths[order], fold.train_scatter)
+            guide = None if guides is None else guides[r, order]
+            fits = self._fits(
+                self._unit_model(fold.train, ratio), strengths[order], fold.train_scatter, guide
+            )
             for k, result in zip(order, fits, strict=True):
                 scores[r, k], points[r, k], n_iter[r, k] = score(result.x), result.x, iterations(result)
         return scores, points, n_iter
 
-    def _fits(self, model: LinearModel, strengths: Array, scatter: Scatter | None) -> Iterator[Result]:
+    def _fits(
+        self, model: LinearModel, strengths: Array, scatter: Scatter | None, guide: Array | None
+    ) -> Iterator[Result]:
         settings = Settings(None, None if self.tol is None else number("tol", self.tol), self._seed())
         limits = Limits.checked(model, None, None, self.max_time)
-        return fits_along(model, strengths, self._method, settings, limits, scatter)
+        return fits_along(model, strengths, self._method, settings, limits, scatter, guide)
 
     def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[_Fold], Any]:
         """A function of a fold, which gives the function that scores parameters on it."""
@@ -233,6 +243,26 @@ class _CrossValidated(LinearEstimator):
         self._chosen = float(value), float(ratio)
         (model,) = self._models(data)
         self._store(data, [self._solve(model, x0)])
+
+
+def _fold_scatters(whole: LinearModel, sides: list[tuple[Any, Any]]) -> Iterator[tuple[Scatter, Scatter]]:
+    """The scatters of each split's two sides. For K-fold splits, they cost one visit to each row in all."""
+    origin = Scatter.origin_for(whole)
+
+    def scatter_of(rows: Any) -> Scatter:
+        return Scatter.of(whole._with_rows(rows), origin)
+
+    def is_partition(parts: Any) -> bool:
+        return bool((np.bincount(np.concatenate(parts), minlength=whole.n_samples) == 1).all())
+
+    tests: Iterable[Scatter] = (scatter_of(test) for _, test in sides)
+    if len(sides) <= 10 and is_partition([test for _, test in sides]):
+        tests = list(tests)
+        total = sum(tests[1:], tests[0])
+    else:
+        total = Scatter.of(whole, origin)
+    for pair, test in zip(sides, tests, strict=True):
+        yield total - test if is_partition(pair) else scatter_of(pair[0]), test
 
 
 class _Candidate:
@@ -290,9 +320,11 @@ class _SparseCV(_AlphaCV, SparseRegressor):
             raise AttributeError("mse_path_ needs scoring=None; see scores_")
         return -self.scores_
 
-    def _fits(self, model: LinearModel, strengths: Array, scatter: Scatter | None) -> Iterator[Result]:
+    def _fits(
+        self, model: LinearModel, strengths: Array, scatter: Scatter | None, guide: Array | None
+    ) -> Iterator[Result]:
         if not self.positive:
-            yield from super()._fits(model, strengths, scatter)
+            yield from super()._fits(model, strengths, scatter, guide)
             return
         x = None
         for strength in strengths:
