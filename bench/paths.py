@@ -109,22 +109,14 @@ def our_cv(p: Problem, strengths: np.ndarray) -> None:
     model.set_params(cv=FOLDS, tol=GAP).fit(p.X, p.y)
 
 
-def peer_cv(peer: PeerPath, p: Problem, strengths: np.ndarray, tol: float) -> float:
-    """The seconds for each fold's path and its scores. Copying the folds, and the final fit, are free."""
-    total = 0.0
+def peer_cv(peer: PeerPath, p: Problem, strengths: np.ndarray, tol: float) -> None:
+    """Each fold's path and its scores. Unlike sgfast, a peer is spared the final fit."""
     for train, test in FOLDS.split(p.X):
-        fold, held_out = (
-            replace(p, X=by_columns(p.X[train]), y=p.y[train]),
-            replace(p, X=p.X[test], y=p.y[test]),
-        )
-        total += timed(partial(scored_path, peer, fold, held_out, strengths, tol))[0]
-    return total
-
-
-def scored_path(peer: PeerPath, fold: Problem, held_out: Problem, strengths: np.ndarray, tol: float) -> None:
-    coefs, intercepts = zip(*peer(fold, strengths, tol), strict=True)
-    for predictions in (held_out.X @ np.vstack(coefs).T + np.ravel(intercepts)).T:
-        losses(held_out, predictions).mean()
+        X = p.X[train] if p.is_dense else p.X[train].tocsc()
+        coefs, intercepts = zip(*peer(replace(p, X=X, y=p.y[train]), strengths, tol), strict=True)
+        held_out = replace(p, X=p.X[test], y=p.y[test])
+        for predictions in (held_out.X @ np.vstack(coefs).T + np.ravel(intercepts)).T:
+            losses(held_out, predictions).mean()
 
 
 def values(p: Problem, strengths: np.ndarray, solutions: list[Solution]) -> np.ndarray:
@@ -157,10 +149,8 @@ def compare(path_job: PathJob, with_cv: bool, search: bool) -> None:
 
     times = {"path": (our_seconds, their_seconds)}
     if with_cv:
-        times["CV"] = (
-            repeat(lambda: timed(partial(our_cv, p, strengths)))[0][0],
-            peer_cv(peer, p, strengths, tol),
-        )
+        sides = partial(our_cv, p, strengths), partial(peer_cv, peer, p, strengths, tol)
+        times["CV"] = tuple(repeat(partial(timed, side))[0][0] for side in sides)
     for task, (ours, others) in times.items():
         verdict = "" if others >= TARGET * ours and gap <= GAP else " (missed)"
         rival = f"{peer.__name__.partition('_')[0]} ({tol:.0e})"

@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import d2_tweedie_score
+from sklearn.metrics import mean_poisson_deviance
 from sklearn.model_selection import KFold
 
 from sgfast.estimators import PoissonRegressor, TweedieRegressorCV
@@ -52,7 +52,9 @@ def main() -> None:
         model.fit(X.iloc[train], claims.iloc[train], offset=log_exposure.iloc[train])
         expected[test] = model.predict(X.iloc[test], offset=log_exposure.iloc[test])
     print(f"Held out: {expected.sum():.0f} claims expected and {claims.sum()} made.")
-    print(f"Deviance explained: {d2_tweedie_score(claims, expected, power=1):.3f}")
+    one_rate = policies.Exposure * claims.sum() / policies.Exposure.sum()
+    deviances = [mean_poisson_deviance(claims, predictions) for predictions in (expected, one_rate)]
+    print("Mean deviance: {:.4f}, against {:.4f} with one rate for all.".format(*deviances))
 
     # Standard errors would mislead after the lasso, so they come from a fit without a penalty.
     plain = PoissonRegressor(alpha=0).fit(X, claims, offset=log_exposure)
