@@ -34,8 +34,6 @@ void RowGradient::advance(std::span<const double> steps, IndexSpan batch_sizes) 
 template <bool kSimplest, class View>
 void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan batch_sizes,
                       IndexSpan order) {
-  // A wider range of scales would cost the running sum of the iterates its digits.
-  constexpr double kLeastScale = 1e-4;
   const Loss& loss = objective_.loss();
   const Index outputs = kSimplest ? 1 : objective_.outputs();
   const Index entries = decay_.size() * outputs;
@@ -78,17 +76,7 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
     }
     if (diverged) return;
 
-    if (period_ == 0) {
-      scale_ *= 1 - step * decay_[0];
-      if (!(std::abs(scale_) > kLeastScale && std::abs(scale_) < 1 / kLeastScale)) {
-        fold_scale(state_);
-        scale_ = 1;
-        scale_sum_ = 0;
-      }
-    } else if (period_ == 1) {
-      change_weights(state_.iterate, [&](Index j, double w) { return w - step * decay_[j] * w; });
-    }
-
+    decay_weights(step);
     const double unscale = period_ == 0 ? 1 / scale_ : 1;
     for (Index b = 0; b < batch; ++b) {
       const Index i = order[position + b];
@@ -116,6 +104,21 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
       owed_step_ = 0;
       owed_updates_ = 0;
     }
+  }
+}
+
+inline void RowGradient::decay_weights(double step) {
+  // A wider range of scales would cost the running sum of the iterates its digits.
+  constexpr double kLeastScale = 1e-4;
+  if (period_ == 0) {
+    scale_ *= 1 - step * decay_[0];
+    if (!(std::abs(scale_) > kLeastScale && std::abs(scale_) < 1 / kLeastScale)) {
+      fold_scale(state_);
+      scale_ = 1;
+      scale_sum_ = 0;
+    }
+  } else if (period_ == 1) {
+    change_weights(state_.iterate, [&](Index j, double w) { return w - step * decay_[j] * w; });
   }
 }
 

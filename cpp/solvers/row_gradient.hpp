@@ -31,6 +31,8 @@ class RowGradient final : public StochasticSolver {
 
   template <class Change>
   void change_weights(Vector& x, Change change) const;
+  // One update's l2, unless that is deferred.
+  void decay_weights(double step);
   void fold_scale(StochasticState& state) const;
   void settle(StochasticState& state) const;
 

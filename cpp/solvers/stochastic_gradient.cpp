@@ -20,7 +20,7 @@ void StochasticGradient::advance(std::span<const double> steps, IndexSpan batch_
   for (std::size_t k = 0; k < steps.size() && !diverged; ++k) {
     const IndexSpan batch = rows.first(batch_sizes[k]);
     rows = rows.subspan(batch_sizes[k]);
-    diverged = !(scaling_ ? update_scaled(steps[k], batch) : update(steps[k], batch));
+    diverged = !(scaling_ ? update_scaled(*scaling_, steps[k], batch) : update(steps[k], batch));
     if (diverged) return;
     ++state_.updates;
     add_to_average(state_, 1);
@@ -66,14 +66,14 @@ bool StochasticGradient::update(double step, IndexSpan rows) {
   return true;
 }
 
-bool StochasticGradient::update_scaled(double step, IndexSpan rows) {
+bool StochasticGradient::update_scaled(const DiagonalScaling& scaling, double step,
+                                       IndexSpan rows) {
   if (sparse_) {
     const IndexSpan columns = sparse_->gradient(state_.iterate, rows, gradient_);
-    return scaling_->update(columns, gradient_, step, state_);
+    return scaling.update(columns, gradient_, step, state_);
   }
   objective_.batch_gradient(state_.iterate, rows, gradient_);
-  return scaling_->update(std::views::iota(Index{0}, scaling_->unit.size()), gradient_, step,
-                          state_);
+  return scaling.update(std::views::iota(Index{0}, scaling.unit.size()), gradient_, step, state_);
 }
 
 // Shortens a step that would overshoot. Where the objective knows no safe curvature, the batch is

@@ -27,7 +27,7 @@ class StochasticGradient final : public StochasticSolver {
  private:
   // Each returns whether it could make the update.
   bool update(double step, IndexSpan rows);
-  bool update_scaled(double step, IndexSpan rows);
+  bool update_scaled(const DiagonalScaling& scaling, double step, IndexSpan rows);
   double guard(double step, const Vector& x, IndexSpan rows, double batch_slope);
 
   Objective& objective_;

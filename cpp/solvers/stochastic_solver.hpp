@@ -18,7 +18,7 @@ struct StochasticState {
   Vector weighted_sum;  // Of the iterates; empty without averaging.
   double total_weight = 0;
   Index updates = 0;
-  Vector squares{};  // Of the gradients; empty without diagonal scaling.
+  Vector squares;  // Of the gradients; empty without diagonal scaling.
 };
 
 struct StochasticOptions {
