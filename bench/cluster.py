@@ -27,7 +27,7 @@ BLOCKS = 8
 PEERS = {  # The solver, whether the columns are standardised, and further options.
     "lbfgs": ("lbfgs", False, {}),
     "lbfgs-standardised": ("lbfgs", True, {}),
-    "admm": ("admm", False, {"abstol": 0, "reltol": 0, "rho": 10}),
+    "admm": ("admm", True, {"abstol": 0, "reltol": 0, "rho": 10}),
     "proximal_grad": ("proximal_grad", True, {}),
 }
 

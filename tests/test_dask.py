@@ -1,8 +1,12 @@
 """Dask input, on a cluster of two worker processes on the loopback interface."""
 
 import os
+import re
 import signal
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -147,3 +151,10 @@ def test_a_worker_killed_in_the_middle_of_a_fit(client):
     assert result.n_iter > 1
     assert victim not in client.nthreads()
     assert_optimal(reference, result)
+
+
+def test_the_example_fits_one_model_in_two_ways():
+    example = Path(__file__).parents[1] / "examples" / "large_data.py"
+    output = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True).stdout
+    streamed, spread_out = map(float, re.findall(r"CONVERGED, fun=([\d.]+)", output))
+    assert streamed == pytest.approx(spread_out, rel=1e-8)

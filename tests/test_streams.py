@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from reference import SMOOTH_LOSSES, Reference, assert_optimal, small_problem
 from scipy import sparse
@@ -108,6 +109,20 @@ def test_pieces_may_mix_storages_and_change_from_pass_to_pass():
             yield [np.array, sparse.csr_array, sparse.coo_array, pd.DataFrame][rng.integers(4)](X), *rest
 
     assert_optimal(reference, sg.minimize(streamed(reference, source=source)))
+
+
+def test_arrow_tables_of_mixed_types():
+    reference = small_problem("logistic", features=3)
+    columns = [
+        reference.X[:, 0].astype(np.float32),
+        (9 * reference.X[:, 1]).astype(int),
+        reference.X[:, 2] > 0,
+    ]
+    table = pa.table([*columns, reference.y], list("abcy"))
+    reference = replace(reference, X=np.column_stack(columns))
+    parts = [table[:0], *table[:20].to_batches(7), pa.concat_tables([table[20:30], table[30:]])]
+    pieces = [(part.drop_columns("y"), part["y"]) for part in parts]
+    assert_optimal(reference, sg.minimize(streamed(reference, pieces)))
 
 
 def test_a_piece_of_weight_zero_counts_as_deleted():
@@ -369,6 +384,8 @@ X, y = np.array([[1.0, 2], [3, 5], [4, 1], [0, 2]]), np.array([0.0, 1, 0, 1])
         ([(X, y), (X[:, :1], y)], ValueError, "number of columns changed between pieces, from 2 to 1"),
         ([(pd.DataFrame(X), y), (pd.DataFrame(X)[[1, 0]], y)], ValueError, "column names changed"),
         ([(X, y), (X * [1, np.nan], y)], ValueError, "piece 1: X must be finite.*row 0, column 1"),
+        ([(pa.table({"a": [1, None]}), y[:2])], ValueError, "row 1, column 0 is NaN"),
+        ([(pa.table({"a": ["b", "c"]}), y[:2])], ValueError, "piece 0: X must be .* numbers"),
         ([(X, y), (X, 2 * y - 1)], ValueError, "code y in different ways"),
         ([(X, y, -y, None)], ValueError, "piece 0: sample_weight must be nonnegative"),
         ([(X, y, 0 * y, None)], ValueError, "zero in every row"),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._matrix import as_matrix
+from .._matrix import as_matrix, interleaved
 from .._native import core
 from .._validation import Array, finite_array, nonnegative_array, numeric_array
 from ..losses import Loss, Softmax
@@ -92,7 +92,10 @@ class Reader:
             raise kind(f"piece {number}: {error}") from None
 
     def _checked(self, X: Any, y: Any, weights: Any = None, offset: Any = None) -> Piece:
-        names = getattr(X, "column_names", None) or getattr(X, "columns", None)
+        is_arrow = hasattr(type(X), "column_names")
+        names = X.column_names if is_arrow else getattr(X, "columns", None)
+        if is_arrow and names:  # Several times faster than Arrow's own conversion.
+            X = interleaved([numeric_array("X", column) for column in X.columns])
         X = X if hasattr(X, "tocsr") else numeric_array("X", X)
         if X.shape[:1] == (0,) and np.size(y) == 0:
             return Piece()
