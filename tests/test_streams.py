@@ -179,12 +179,16 @@ def test_separable_rows_have_no_optimum(x, y, loss):
     assert result.status is sg.Status.NO_OPTIMUM
 
 
-def test_an_outlier_does_not_hide_the_optimum():
-    reference = small_problem("logistic", rows=200, features=2)
+@pytest.mark.parametrize("outlier", [1e6, 1e12, -1e12])
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+def test_an_outlier_does_not_hide_the_optimum(loss, outlier):
+    reference = small_problem(loss, rows=200, features=3)
     X = reference.X.copy()
-    X[0, 0] = 1e8 * np.sign(sg.minimize(reference.model()).x[0]) * (2 * reference.y[0] - 1)
+    X[5, 0] = outlier
     reference = replace(reference, X=X)
-    assert_optimal(reference, sg.minimize(streamed(reference)))
+    result = sg.minimize(streamed(reference))
+    assert result.converged
+    assert reference.value(result.x) <= sg.minimize(reference.model()).fun * (1 + 1e-8)
 
 
 @pytest.mark.parametrize("penalty", [{"l2": 1e-3}, {"l1": 1e-3}])

@@ -75,8 +75,8 @@ void bind_pieces(py::module_& module) {
   module.def("fingerprint", fingerprint, ReleaseGil());
 
   // Their values mean nothing to Python, which only carries them.
-  py::enum_<Question::Topic>(module, "Topic");
-  py::enum_<HessianPlan::Form>(module, "HessianForm");
+  const py::enum_<Question::Topic> topic(module, "Topic");
+  const py::enum_<HessianPlan::Form> form(module, "HessianForm");
 
   py::class_<CentredSums>(module, "CentredSums")
       .def(py::init([](const Design& design, const Vector& weights) {

@@ -143,8 +143,10 @@ double PiecewiseCurvature::kept_at(const Vector& there, const Preconditioner& of
   lost.topic = Question::Topic::kLost;
   lost.x = there;
   lost.anchor = x_;
-  if (of_this.is_factor()) return 0.5 * (1 - largest_share_lost(std::move(lost), of_this));
-  return objective_.ask(lost).scalars[Reply::kChange] > 0 ? 0 : 0.5;
+  if (!of_this.is_factor()) return objective_.ask(lost).scalars[Reply::kChange] > 0 ? 0 : 0.5;
+  const double share = largest_share_lost(std::move(lost), of_this);
+  if (share > 0.5) objective_.distrust_anchor();
+  return 0.5 * (1 - share);
 }
 
 // The largest eigenvalue of inverse(M) L, by power iteration from noise of covariance L. The

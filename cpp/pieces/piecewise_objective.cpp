@@ -43,7 +43,7 @@ bool is_same(const Vector& a, const Vector& b) { return a.size() == b.size() && 
 
 }  // namespace
 
-PiecewiseObjective::PiecewiseObjective(Round round, ColumnMoments moments, bool intercept,
+PiecewiseObjective::PiecewiseObjective(Round round, const ColumnMoments& moments, bool intercept,
                                        std::shared_ptr<const Loss> loss)
     : LinearForm(moments.mean.size(), intercept, std::move(loss)),
       round_(std::move(round)),
@@ -117,7 +117,7 @@ HessianPlan PiecewiseObjective::foreseen_plan() const {
     if (plan.form == kBlocks && !loss().is_quadratic()) plan.fraction = early_fraction_;
     return plan;
   }
-  const bool is_likely = expects_always_ || is_anchor_sampled_ || plan.form == kDiagonal ||
+  const bool is_likely = expects_always_ || is_anchor_poor_ || plan.form == kDiagonal ||
                          (is_whole(plan) && recent_drift_ > kSlowDrift);
   return is_likely ? plan : HessianPlan();
 }
@@ -146,7 +146,7 @@ std::vector<CentredSums> PiecewiseObjective::hessian_sums(const Vector& x,
                                                           const HessianPlan& plan) {
   anchor_ = x;
   expected_ = plan;
-  is_anchor_sampled_ = false;
+  is_anchor_poor_ = false;
   if (is_same(latest_.x, x) && latest_.plan == plan) {
     latest_.plan = {};
     return std::move(latest_.sums);
@@ -159,7 +159,7 @@ std::vector<CentredSums> PiecewiseObjective::sampled_sums(const Vector& x, Hessi
   if (plan.fraction == 1 || !is_same(latest_.x, x) || latest_.plan != plan) return {};
   std::vector<CentredSums> sums = hessian_sums(x, plan);
   expected_.fraction = 1;
-  is_anchor_sampled_ = true;
+  is_anchor_poor_ = true;
   return sums;
 }
 
@@ -173,7 +173,7 @@ std::vector<CentredSums> PiecewiseObjective::sums_at(const Vector& x, const Hess
 
 double PiecewiseObjective::drift(const Vector& x, const Vector& anchor) const {
   if (loss().is_quadratic() || x == anchor) return 0;
-  if (is_anchor_sampled_) return kInfinity;
+  if (is_anchor_poor_) return kInfinity;
   if (!is_same(latest_.x, x) || !is_same(latest_.anchor, anchor)) return kInfinity;
   // A factor whose sums are paid for is better than an old one, however small the drift.
   return latest_.plan.form > HessianPlan::Form::kDiagonal ? kInfinity : latest_.drift;

@@ -8,6 +8,7 @@
 
 namespace sgfast {
 
+// What a round brought back about the curvature at x.
 struct Evaluation {
   Vector x;
   Vector anchor;
@@ -19,7 +20,7 @@ struct Evaluation {
 class PiecewiseObjective final : public LinearForm {
  public:
   // `moments` are those of the features under weights of any total.
-  PiecewiseObjective(Round round, ColumnMoments moments, bool intercept,
+  PiecewiseObjective(Round round, const ColumnMoments& moments, bool intercept,
                      std::shared_ptr<const Loss> loss);
 
   void evaluate(Point& point) override;
@@ -44,6 +45,8 @@ class PiecewiseObjective final : public LinearForm {
   // Those that the latest evaluation drew from a sample of the rows, if it did so at x.
   std::vector<CentredSums> sampled_sums(const Vector& x, HessianPlan plan);
   double drift(const Vector& x, const Vector& anchor) const;
+  // The anchor has gone wrong in some direction, which its drift, a mean over the rows, may hide.
+  void distrust_anchor() { is_anchor_poor_ = true; }
 
   bool single_precision = true;  // Until a factor has needed more.
 
@@ -57,8 +60,8 @@ class PiecewiseObjective final : public LinearForm {
   HessianPlan expected_;
   bool expects_always_ = false;
   double early_fraction_ = 1;
-  Vector anchor_;
-  bool is_anchor_sampled_ = false;
+  Vector anchor_;  // Where the latest preconditioner was built.
+  bool is_anchor_poor_ = false;
   double recent_drift_ = kInfinity;
   Evaluation latest_;
 };

@@ -86,9 +86,7 @@ def run_of(problem: PiecewiseModel, method: Method, settings: Settings) -> Run:
             objective = problem._objective(settings)
             solver = core.Newton(objective, problem._start(settings))
             return _RefiningRun(problem, method, settings, objective, solver)
-    elif is_named(kind := getattr(method, "preconditioner", None), "kernel"):
-        raise ValueError('the "kernel" preconditioner needs a LinearModel held in memory; use "auto"')
-    elif isinstance(method, LBFGS | NewtonCG) and is_named(kind, "auto", *KINDS):
+    elif isinstance(method, LBFGS | NewtonCG) and is_named(kind := method.preconditioner, "auto", *KINDS):
         kind = best_preconditioner(problem) if kind == "auto" else kind
         is_always = kind == "cholesky" and _factor_in_rounds(problem) < 0.5
         problem._expected = KINDS[kind], is_always, _early_fraction(problem)
