@@ -1,5 +1,7 @@
 #include "linalg/factor.hpp"
 
+#include <Eigen/Jacobi>
+
 namespace sgfast {
 namespace {
 
@@ -23,6 +25,19 @@ Vector Factor::colour(const Vector& noise) const {
   Vector x = noise;
   solve_upper(lower, x);
   return scale.cwiseProduct(x);
+}
+
+// Givens rotations fold the coordinate's column of L into the columns after it.
+void Factor::remove(Index j) {
+  const Index size = scale.size();
+  for (Index k = j + 1; k < size; ++k) {
+    Eigen::JacobiRotation<double> rotation;
+    rotation.makeGivens(lower(k, k), lower(k, j));
+    lower.bottomRows(size - k).applyOnTheRight(k, j, rotation);
+  }
+  scale[j] = 0;
+  lower.row(j).head(j).setZero();
+  lower.col(j).tail(size - j) = Vector::Unit(size - j, 0);
 }
 
 Factor::Direction Factor::weakest() const {

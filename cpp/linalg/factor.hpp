@@ -17,6 +17,9 @@ struct Factor {
   // Turns noise of unit covariance into noise of covariance inverse(M).
   Vector colour(const Vector& noise) const;
 
+  // Leaves a coordinate out from now on, at the cost of about one solve.
+  void remove(Index j);
+
   struct Direction {
     double eigenvalue;  // Of L L'.
     Vector vector;      // Of unit length once divided by the scale.

@@ -22,7 +22,7 @@ class ColumnModel : public QuadraticModel {
 
   // Conjugate gradients, and then the longest of a few fractions of their step that still gains
   // once coordinates are stopped at 0.
-  FaceStep solve_face(const Face& face) override {
+  Vector solve_face(const Face& face) override {
     constexpr Index kMostProducts = 200;
     const Vector inverse = (diagonal(face.coordinates) + face.l2).cwiseInverse();
     const auto multiply = [&](const Vector& v, Vector& result) { multiply_face(face, v, result); };
@@ -40,12 +40,12 @@ class ColumnModel : public QuadraticModel {
     Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
     Vector product;
     for (int halvings = 0; halvings < 10; ++halvings, full /= 2) {
-      if (!crosses(full).any()) return {full};
+      if (!crosses(full).any()) return full;
       Vector step = crosses(full).select(-face.position, full);
       multiply(step, product);
-      if (step.dot(face.slopes + 0.5 * product) < 0) return {step};
+      if (step.dot(face.slopes + 0.5 * product) < 0) return step;
     }
-    return {Vector::Zero(full.size())};
+    return Vector::Zero(full.size());
   }
 
  protected:

@@ -41,10 +41,8 @@ class GramModel final : public QuadraticModel {
     factored_.clear();
   }
 
-  // Walks towards the face's minimum. A coordinate that reaches 0 on the way is pinned there by a
-  // Lagrange multiplier, which costs one more solve and no new factor.
-  FaceStep solve_face(const Face& face) override {
-    constexpr double kNearlySingular = 1e8;
+  // Walks towards the face's minimum, leaving behind each coordinate that reaches 0 on the way.
+  Vector solve_face(const Face& face) override {
     const Index size = face.slopes.size();
     if (face.coordinates != factored_ || face.l2 != factored_l2_) {
       Matrix block = matrix_(face.coordinates, face.coordinates);
@@ -54,28 +52,22 @@ class GramModel final : public QuadraticModel {
       factored_l2_ = face.l2;
     }
     Vector step = Vector::Zero(size);
-    Vector remaining = -factor_.solve(face.slopes);
-    std::vector<std::pair<Index, Vector>> pins;
-    while (std::ssize(pins) <= 4 + size / 8) {
+    for (Vector slopes = face.slopes;; checkpoint()) {
+      const Vector remaining = -factor_.solve(slopes);
       double fraction = 1;
       Index blocker = -1;
       for (Index j = 0; j < size; ++j) {
-        if (face.position[j] * remaining[j] >= 0) continue;
-        const double reach = -(face.position[j] + step[j]) / remaining[j];
-        if (reach < fraction) std::tie(fraction, blocker) = std::pair(std::max(reach, 0.0), j);
+        if (!(face.position[j] * remaining[j] < 0)) continue;
+        const double reach = std::max(-(face.position[j] + step[j]) / remaining[j], 0.0);
+        if (reach < fraction) std::tie(fraction, blocker) = std::pair(reach, j);
       }
       step += fraction * remaining;
-      if (blocker < 0) return {step};
+      if (blocker < 0) return step;
       step[blocker] = -face.position[blocker];
-      Vector response = factor_.solve(Vector::Unit(size, blocker));
-      if (response[blocker] > kNearlySingular * square(factor_.scale[blocker])) break;
-      for (const auto& [j, earlier] : pins) response -= response[j] * earlier;
-      if (!(response[blocker] > 0)) break;
-      response /= response[blocker];
-      remaining = (1 - fraction) * (remaining - remaining[blocker] * response);
-      pins.emplace_back(blocker, std::move(response));
+      slopes *= 1 - fraction;
+      factor_.remove(blocker);
+      factored_.clear();
     }
-    return {step, true};
   }
 
  private:

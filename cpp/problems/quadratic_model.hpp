@@ -24,12 +24,7 @@ class QuadraticModel {
     Vector l2;
     Vector position;  // 0 for a coordinate that may take either sign.
   };
-  struct FaceStep {
-    Vector step;
-    bool is_cut_short =
-        false;  // By a coordinate that reached 0: the smaller face needs a new solve.
-  };
-  virtual FaceStep solve_face(const Face& face) = 0;
+  virtual Vector solve_face(const Face& face) = 0;
   // What solve_face costs, in sweeps over the face.
   virtual double face_cost(Index size) const = 0;
 

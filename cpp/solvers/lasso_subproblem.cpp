@@ -16,7 +16,6 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
 }
 
 void LassoSubproblem::solve(double target, double roughness, Index most_face_solves) {
-  constexpr Index kFaceBudget = 4000;
   constexpr double kCheapSolve = 6;
   Index face_solves = 0;
   int since_solve = 0;
@@ -36,7 +35,7 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
     const bool owes_solve = is_enough && face_solves == 0 && face_cost < kCheapSolve;
     if (is_enough && !owes_solve && (scope == Scope::kAll || !may_be_last)) return;
     if (owes_solve || (!is_enough && ++since_solve >= face_cost)) {
-      for (Index repeats = kFaceBudget / (face_size + 50); solve_face() && repeats > 0;) --repeats;
+      solve_face();
       ++face_solves;
       since_solve = 0;
     }
@@ -67,13 +66,13 @@ double LassoSubproblem::sweep(Scope scope) {
   return gain;
 }
 
-bool LassoSubproblem::solve_face() {
+void LassoSubproblem::solve_face() {
   QuadraticModel::Face face;
   for (Index j = 0; j < position_.size(); ++j) {
     if (is_free(j) && model_.diagonal[j] + l2_[j] > 0) face.coordinates.push_back(j);
   }
   const Indices& free = face.coordinates;
-  if (free.empty()) return false;
+  if (free.empty()) return;
   const Vector pull = l1_(free).cwiseProduct(position_(free).cwiseSign());
   const auto slopes = [&] {
     Vector result = pull;
@@ -87,20 +86,19 @@ bool LassoSubproblem::solve_face() {
   face.l2 = l2_(free);
   face.position = (pull.array() != 0).select(position_(free), 0);
 
-  const auto [step, is_cut_short] = model_.solve_face(face);
-  if (!step.allFinite()) return false;
+  const Vector step = model_.solve_face(face);
+  if (!step.allFinite()) return;
   const Vector before = position_;
   move(step);
   position_(free) += step;
   const double gain = -0.5 * step.dot(face.slopes + slopes());
   if (gain >= 0) {
     decrease += gain;
-    return is_cut_short;
+    return;
   }
   // The face is too close to singular for its solve.
   move(-step);
   position_ = before;
-  return false;
 }
 
 }  // namespace sgfast

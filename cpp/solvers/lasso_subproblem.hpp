@@ -31,8 +31,7 @@ class LassoSubproblem {
   }
   bool is_free(Index j) const { return position_[j] != 0 || l1_[j] == 0; }
   double sweep(Scope scope);
-  // Returns whether the face shrank before its minimum was reached.
-  bool solve_face();
+  void solve_face();
 
   QuadraticModel& model_;
   Vector gradient_;

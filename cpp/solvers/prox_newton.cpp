@@ -28,7 +28,7 @@ void ProxNewton::advance(Tolerance tolerance) {
   const double target = tolerance.at(reached_value);
   is_covered_ = covers(reached);
   unconfirmed_gap = 2 * limit - std::clamp(start - reached_value, 0.0, limit);
-  is_slow_ = estimate > 0.3 * previous;
+  is_slow_ = is_covered_ && estimate > 0.3 * previous;
   is_stale_ = step < 0.2 || (is_slow_ && !linear_.loss().is_quadratic());
   gap = kInfinity;
   if (is_covered_ && damping_ == 0 &&
