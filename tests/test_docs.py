@@ -54,7 +54,7 @@ def table():
 
 
 def test_the_table_lists_every_method(table):
-    public = {name: getattr(sg, name) for name in {*sg.__all__, *getattr(sg, "_LAZY", ())}}
+    public = {name: getattr(sg, name) for name in sg.__all__}
     methods = {name for name, kind in public.items() if isinstance(kind, type) and issubclass(kind, Method)}
     assert set(table) == methods
 

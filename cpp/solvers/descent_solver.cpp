@@ -53,7 +53,8 @@ bool DescentSolver::refresh() {
   total_drift_ += is_slow ? std::max(drift, 0.1) : drift;
   const bool is_due = !(total_drift_ <= policy_.thrift * preconditioner_->cost);
   if (!is_due && !is_stale_ && damping_ == anchor_damping_) return false;
-  if (!(drift < 0.05) || damping_ != anchor_damping_) forget();
+  // The next step must be the factor's own if it is to show a row on its way out.
+  if (preconditioner_->is_factor() || !(drift < 0.05)) forget();
   total_drift_ = 0;
   preconditioner_ = curvature->approximate(kind_, damping_);
   anchor_ = std::move(curvature);

@@ -1,25 +1,37 @@
 """Fast solvers for large statistical models, with nothing to tune."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import losses, schedules
 from ._config import show_config
 from ._driver import minimize
+from ._path import path
+from ._repeat import repeat
 from .methods import (
     LBFGS,
     SAGA,
     SDCA,
     SGD,
     SVRG,
+    AdaGrad,
+    Adam,
     AugmentedLagrangian,
+    CubicNewton,
     GradientDescent,
+    LevenbergMarquardt,
     Newton,
     NewtonCG,
     ProxNewton,
+    RMSProp,
+    TrustRegion,
 )
-from .problems import LinearModel
+from .problems import Expectation, FiniteSum, Function, LeastSquares, LinearModel, check_gradient
 from .result import ConvergenceWarning, History, Result, State, Status
+
+if TYPE_CHECKING:
+    from . import estimators as estimators
+    from . import theory as theory
 
 __version__ = "0.1.0"
 
@@ -29,44 +41,39 @@ __all__ = [
     "SDCA",
     "SGD",
     "SVRG",
+    "AdaGrad",
+    "Adam",
     "AugmentedLagrangian",
     "ConvergenceWarning",
+    "CubicNewton",
+    "Expectation",
+    "FiniteSum",
+    "Function",
     "GradientDescent",
     "History",
+    "LeastSquares",
+    "LevenbergMarquardt",
     "LinearModel",
     "Newton",
     "NewtonCG",
     "ProxNewton",
+    "RMSProp",
     "Result",
     "State",
     "Status",
+    "TrustRegion",
+    "check_gradient",
     "losses",
     "minimize",
+    "path",
+    "repeat",
     "schedules",
     "show_config",
 ]
 
-# Imported when first used, which keeps `import sgfast` quick and the optional extras optional.
-_LAZY = {
-    "AdaGrad": "methods",
-    "Adam": "methods",
-    "CubicNewton": "methods",
-    "RMSProp": "methods",
-    "TrustRegion": "methods",
-    "Expectation": "problems",
-    "FiniteSum": "problems",
-    "Function": "problems",
-    "check_gradient": "problems",
-    "LeastSquares": "problems.least_squares",
-    "LevenbergMarquardt": "methods.levenberg_marquardt",
-    "path": "_path",
-    "repeat": "_repeat",
-}
-
 
 def __getattr__(name: str) -> Any:
+    # These load scikit-learn and SciPy, so they wait until they are used.
     if name in ("estimators", "theory"):
         return import_module(f".{name}", __name__)
-    if name in _LAZY:
-        return getattr(import_module(f".{_LAZY[name]}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

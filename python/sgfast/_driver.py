@@ -4,7 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ._threads import using_threads
@@ -67,6 +67,12 @@ def minimize(
     threads = None if n_threads is None else integer("n_threads", n_threads, most=_MOST_THREADS)
 
     with using_threads(threads):
+        if (
+            settings.x0 is not None
+            and getattr(method, "step", None) is None
+            and problem._is_hopeless(settings.x0)
+        ):
+            settings = replace(settings, x0=None)
         watcher = Watcher(record, callback, progress)
         run = problem._automatic_run(settings) if method is None else method._checked_run(problem, settings)
         return drive(run, limits, watcher)

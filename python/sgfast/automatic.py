@@ -57,7 +57,7 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
 def _suits_dual_ascent(problem: LinearModel) -> bool:
     """It needs rows that are short beside the penalty, or so few and sparse that they barely overlap."""
     is_wide = problem._matrix.is_sparse and problem.n_features > 5 * problem.n_samples
-    return is_wide or _row_norm(problem) < 100 * _total_penalty(problem)
+    return _row_norm(problem) < (1e12 if is_wide else 100) * _total_penalty(problem)
 
 
 def _row_norm(problem: LinearModel) -> float:
@@ -156,11 +156,11 @@ def assess(problem: LinearModel, x: Array, settings: Settings) -> Answer:
     short = Verdict(Status.LIMIT, "short of the tolerance")
     tol = settings.tol or 0.0
     method: Method = ProxNewton() if problem._has_l1 else LBFGS()
+    if not problem.loss.is_smooth or problem._is_hopeless(x):
+        return Answer(short, x, problem.value(x), 1.0, True)
     try:
-        if problem.loss == hinge:
-            raise ValueError
         run = problem._run_of(method, replace(settings, x0=x, tol=tol / 4))
-    except ValueError:
+    except ValueError:  # The objective overflows there.
         return Answer(short, x, problem.value(x), 1.0, True)
     assert isinstance(run, BatchRun | MonitoredRun)
     value = run.solver.value

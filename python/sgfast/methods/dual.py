@@ -46,6 +46,9 @@ class _DualAscentRun(Run):
 
     def __init__(self, problem: LinearModel, method: SDCA, settings: Settings) -> None:
         super().__init__(problem, method, settings)
+        weakest = float(np.min(problem.l2))
+        if weakest < 1e-15 and core.magnitude_range(problem._matrix.values)[0] ** 2 > 1e280 * weakest:
+            raise ValueError("l2 is too small beside X for SDCA; use Newton() or leave the method out")
         self._objective = problem._objective(settings)
         self._solver = core.SDCA(self._objective, problem._start(settings), settings.seed)
         self._objective.passes = 0
@@ -83,7 +86,7 @@ class _DualAscentRun(Run):
         if reason := self.problem._lacks_optimum(solver.value, False):
             self.verdict = Verdict(Status.NO_OPTIMUM, reason)
         elif min(solver.gap, solver.value) <= self.tol * solver.value + self._rounding_level:
-            self.verdict = CONVERGED
+            self.verdict = self._verdict_at_infimum()
 
     def finish(self, verdict: Verdict) -> Answer:
         solver = self._solver

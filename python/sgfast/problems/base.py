@@ -75,3 +75,11 @@ class Problem(ABC):
     def _lacks_optimum(self, value: float, is_masked: bool) -> str | None:
         """Why the objective has no minimum, if reaching `value`, with rows still on the move, shows that."""
         return None
+
+    def _never_attains_infimum(self) -> str | None:
+        """Why the objective has no minimum, if the data alone shows that."""
+        return None
+
+    def _is_hopeless(self, x: Array) -> bool:
+        """Whether `x` is so far off that no step from it could be resolved, and a fresh start is as good."""
+        return False

@@ -331,15 +331,26 @@ class LinearModel(Problem):
             return (
                 f"{cause}, so there is no finite optimum{'' if is_constant else '; add a penalty such as l2'}"
             )
-        lacks_class = self.intercept and 1 < self.n_outputs != len(np.unique(self._y))
-        if is_masked and lacks_class and self.n_outputs > 1:
-            return "some class has no rows, so there is no finite optimum"
+        if is_masked and (reason := self._never_attains_infimum()):
+            return reason
         if is_masked and has_free_feature and self.loss._can_separate:
             return (
                 "some rows are separable from the rest, so there is no finite optimum: the objective is "
                 "at its infimum, but some coefficients grow without limit; add a penalty such as l2"
             )
         return None
+
+    def _never_attains_infimum(self) -> str | None:
+        has_classes = self.intercept and self.n_outputs > 1
+        if has_classes and np.count_nonzero(np.bincount(self._y.astype(np.intp))) < self.n_outputs:
+            return "some class has no rows, so there is no finite optimum"
+        return None
+
+    def _is_hopeless(self, x: Array) -> bool:
+        if not self._is_convex or np.abs(x).max() < 1e6:
+            return False
+        usual = self.value(self._head_start())
+        return 0 < 1e9 * usual < self.value(x) < np.inf
 
 
 def fits_in_memory(size: int) -> bool:

@@ -90,6 +90,10 @@ class Run(ABC):
         with np.errstate(over="ignore"):
             return point.value + self.problem._nonsmooth_value(x), math.sqrt(np.square(point.gradient).sum())
 
+    def _verdict_at_infimum(self) -> Verdict:
+        reason = self.problem._never_attains_infimum()
+        return Verdict(Status.NO_OPTIMUM, reason) if reason else CONVERGED
+
     @cached_property
     def _spare_objective(self) -> Any:
         return self.problem._objective(self.settings)

@@ -34,6 +34,7 @@ class BatchRun(Run):
         self.objective = objective
         self.solver = solver
         self._gap_is_bound = gap_is_bound
+        self._value = solver.value
         self._first_value = solver.value
         if not math.isfinite(solver.value):
             raise ValueError(f"the objective is {solver.value} at the starting point; choose another x0")
@@ -68,7 +69,9 @@ class BatchRun(Run):
     def _judge(self) -> Verdict | None:
         solver = self.solver
         value = solver.value
-        is_escaping = solver.masked and (solver.estimate < 1e-16 * value or solver.stalled)
+        gain, self._value = self._value - value, value
+        is_spent = solver.stalled or (solver.estimate < 1e-16 * value and gain < 1e-12 * value)
+        is_escaping = solver.masked and is_spent
         if reason := self.problem._lacks_optimum(value, is_escaping):
             return Verdict(Status.NO_OPTIMUM, reason)
         if solver.stalled:
@@ -80,7 +83,7 @@ class BatchRun(Run):
         else:  # Such a loss does not say what an exact fit would score.
             self._rounding_level = _SQUARED_ROUNDING * (self._first_value - value)
         if gap <= self.tol * abs(value) + self._rounding_level:
-            return CONVERGED
+            return self._verdict_at_infimum()
         return STALLED if solver.stalled else None
 
     def finish(self, verdict: Verdict) -> Answer:
