@@ -15,9 +15,7 @@ from .problems.base import Trait
 from .problems.costs import Costs
 from .result import Status
 from .runs import Answer, Run, Settings, Verdict
-from .runs.base import CONVERGED, relative_gap
-from .runs.batch import BatchRun
-from .runs.monitored import MonitoredRun
+from .runs.base import CONVERGED
 
 Plan = Iterator[tuple[Method, float]]
 
@@ -149,31 +147,3 @@ def automatic_run(problem: LinearModel, settings: Settings, plan: Plan | None = 
     if not problem.loss.is_convex and not problem._has_l1:
         return general.automatic_run(problem, settings)
     return _AutomaticRun(problem, settings, plan or candidates(problem, settings))
-
-
-def assess(problem: LinearModel, x: Array, settings: Settings) -> Answer:
-    """Measure the gap at `x` by going on from there with a method that knows its own."""
-    short = Verdict(Status.LIMIT, "short of the tolerance")
-    tol = settings.tol or 0.0
-    method: Method = ProxNewton() if problem._has_l1 else LBFGS()
-    if not problem.loss.is_smooth or problem._is_hopeless(x):
-        return Answer(short, x, problem.value(x), 1.0, True)
-    try:
-        run = problem._run_of(method, replace(settings, x0=x, tol=tol / 4))
-    except ValueError:  # The objective overflows there.
-        return Answer(short, x, problem.value(x), 1.0, True)
-    assert isinstance(run, BatchRun | MonitoredRun)
-    value = run.solver.value
-    if reason := problem._lacks_optimum(value, False):
-        return Answer(Verdict(Status.NO_OPTIMUM, reason), x, value, 1.0)
-    target = tol * value + problem._rounding_level()
-    while run.verdict is None and run.updates < 200 and value - run.solver.value <= target:
-        run.advance(1, math.inf)
-    reached = run.finish(run.verdict or short)
-    gap = relative_gap(
-        max(value - reached.value, 0) + reached.gap * reached.value, value, run._rounding_level
-    )
-    if reached.verdict.status is Status.NO_OPTIMUM:
-        return Answer(reached.verdict, x, value, gap)
-    is_confirmed = reached.verdict.status is Status.CONVERGED and gap <= tol
-    return Answer(CONVERGED if is_confirmed else short, x, value, gap, reached.gap_is_bound)

@@ -59,7 +59,11 @@ class Polynomial:
         number("scale", self.scale, strict=True)
 
     def __call__(self, k: ArrayLike) -> Array:
-        return self.initial / (1 + (np.asarray(k, np.float64) - 1) / self.scale) ** self.power
+        steps = np.add(k, self.scale - 1.0)
+        steps /= self.scale
+        steps **= -self.power
+        steps *= self.initial
+        return steps
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,9 @@ def tabulate(name: str, schedule: float | Schedule, done: int, count: int, most:
     if not callable(schedule):
         return np.full(count, min(float(schedule), most))
     with np.errstate(over="ignore"):
-        values = np.minimum(np.asarray(schedule(np.arange(done + 1, done + count + 1)), np.float64), most)
+        values = np.asarray(schedule(np.arange(done + 1, done + count + 1)), np.float64)
+    if most < np.inf:
+        values = np.minimum(values, most)
     if values.shape not in ((), (count,)):
         raise ValueError(f"the {name} schedule must return one number for each k, not shape {values.shape}")
     values = np.full(count, values) if values.ndim == 0 else values

@@ -132,9 +132,9 @@ class Plan:
         assert self.method.step is not None
         one_sweep = problem.size / (row_work(problem) * first_value(self.method.batch_size))
         decay = first_value(self.method.step) * float((self.preconditioner.scale * problem._l2).max())
-        return max(
-            1, round(max(one_sweep, min(max(8 * one_sweep, 32), 0.5 / max(decay, 1e-9), problem.n_samples)))
-        )
+        cheap = max(16 * one_sweep, 256 / first_value(self.method.batch_size))
+        accurate = min(1 / max(decay, 1e-9), problem.n_samples / 4)
+        return max(1, round(max(one_sweep, min(cheap, accurate))))
 
 
 def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Plan:

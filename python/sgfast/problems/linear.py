@@ -287,7 +287,7 @@ class LinearModel(Problem):
         return automatic_run(self, settings)
 
     def _assess(self, x: Array, settings: "Settings") -> "Answer":
-        from ..automatic import assess
+        from ..assessment import assess
 
         return assess(self, x, settings)
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..methods import Method
 
 _PIECE_WORK = 2e7  # Multiply-adds in one call of the core.
-_PIECE_ROWS = 2**15
+_PIECE_ROWS = 16_000  # Few enough that a piece's steps stay in cache.
 _DEFAULT_EPOCHS = 10
 _DEFAULT_ROWS = 100_000  # Small data gets more epochs.
 
