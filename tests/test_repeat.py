@@ -89,12 +89,17 @@ def test_divergence_warns_once_and_still_plots(ax):
 def test_ctrl_c_ends_every_run():
     def step(k):
         if k[0] > 1e6 and first.acquire(blocking=False):
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
         return 0.01
 
     first, before = threading.Lock(), threading.active_count()
-    with pytest.raises(KeyboardInterrupt):
-        sg.repeat(PROBLEM, sg.SGD(step), seeds=1000, record=[10**12], n_threads=2)
+    # A background job inherits an ignored SIGINT, so another signal stands in for it.
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            sg.repeat(PROBLEM, sg.SGD(step), seeds=1000, record=[10**12], n_threads=2)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
     assert threading.active_count() == before
 
 

@@ -1,7 +1,5 @@
 #include "solvers/stochastic_gradient.hpp"
 
-#include <ranges>
-
 namespace sgfast {
 
 StochasticGradient::StochasticGradient(Objective& objective, StochasticState state, Sampler sampler,
@@ -73,7 +71,9 @@ bool StochasticGradient::update_scaled(const DiagonalScaling& scaling, double st
     return scaling.update(columns, gradient_, step, state_);
   }
   objective_.batch_gradient(state_.iterate, rows, gradient_);
-  return scaling.update(std::views::iota(Index{0}, scaling.unit.size()), gradient_, step, state_);
+  const Index count = scaling.unit.size();
+  return scaling.update(Eigen::ArrayX<Index>::LinSpaced(count, 0, count - 1), gradient_, step,
+                        state_);
 }
 
 // Shortens a step that would overshoot. Where the objective knows no safe curvature, the batch is
