@@ -29,8 +29,8 @@ void parallel_ranges(Index count, double work, const std::function<void(Range)>&
 // Long computations call this often. It throws if the user interrupted or a fellow task failed.
 void checkpoint();
 
-// `poll` throws to interrupt. It is called every few hundredths of a second, on the caller's
-// thread.
+// `poll` throws to interrupt.
+// It is called every few hundredths of a second, on the caller's thread.
 void set_interrupt_poll(void (*poll)());
 
 // Without this, a child forked after a threaded region hangs in its first one.

@@ -1,10 +1,8 @@
-// The user's own functions, and the solvers that came with them.
+// The user's own functions and losses, which the core calls back.
 #include "bindings/bindings.hpp"
 #include "losses/nonconvex.hpp"
 #include "problems/function_objective.hpp"
-#include "solvers/newton_decrement.hpp"
-#include "solvers/regularised_newton.hpp"
-#include "solvers/stochastic_gradient.hpp"
+#include "problems/linear_objective.hpp"
 
 namespace sgfast {
 namespace {
@@ -82,36 +80,20 @@ std::shared_ptr<Loss> python_loss(py::object derivatives) {
   });
 }
 
-// Whether it is a ctypes function, a Numba cfunc or a LowLevelCallable, SciPy has made it a
-// capsule.
+// SciPy has made a capsule of the ctypes function, Numba cfunc or LowLevelCallable.
 std::shared_ptr<Loss> capsule_loss(const py::capsule& capsule) {
   return compiled_loss(reinterpret_cast<RowCallback>(capsule.get_pointer()));
-}
-
-std::unique_ptr<StochasticGradient> scaled_gradient(Objective& objective, StochasticState state,
-                                                    Sampler sampler, DiagonalScaling scaling,
-                                                    bool is_sparse) {
-  auto solver = std::make_unique<StochasticGradient>(
-      objective, std::move(state), std::move(sampler), StochasticOptions(), nullptr, 0, false);
-  solver->scale_diagonally(std::move(scaling), is_sparse);
-  return solver;
 }
 
 }  // namespace
 
 void bind_functions(py::module_& module) {
-  module.def("sigmoid_squared_loss", sigmoid_squared_loss);
   module.def("python_loss", python_loss);
   module.def("capsule_loss", capsule_loss);
   module.def("is_convex_so_far", [](const Objective& objective) {
     const auto* const linear = dynamic_cast<const LinearObjective*>(&objective);
     return linear != nullptr && is_convex_so_far(linear->loss());
   });
-
-  py::class_<DiagonalScaling>(module, "DiagonalScaling")
-      .def(py::init<double, double, bool, double, Vector, Vector>());
-  module.def("scaled_gradient", scaled_gradient, py::keep_alive<0, 1>());
-  module.def("typical_entries", typical_entries, ReleaseGil());
 
   py::class_<FunctionObjective, Objective>(module, "FunctionObjective")
       .def(py::init([](py::object evaluate, py::object hessian, const Vector& x0, Index samples,
@@ -120,16 +102,6 @@ void bind_functions(py::module_& module) {
             std::make_unique<PythonFunction>(std::move(evaluate), std::move(hessian)), x0, samples,
             seed);
       }));
-
-  py::class_<RegularisedNewton, BatchSolver>(module, "RegularisedNewton")
-      .def(py::init<Objective&, Vector, Preconditioning, bool, double, Index>(),
-           py::keep_alive<1, 2>())
-      .def("leave_saddle", &RegularisedNewton::leave_saddle, ReleaseGil());
-
-  py::class_<Decrement>(module, "Decrement")
-      .def_readonly("gap", &Decrement::gap)
-      .def_readonly("step", &Decrement::step);
-  module.def("newton_decrement", newton_decrement, ReleaseGil());
 }
 
 }  // namespace sgfast

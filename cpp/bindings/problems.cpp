@@ -1,5 +1,7 @@
 #include "bindings/bindings.hpp"
+#include "losses/nonconvex.hpp"
 #include "problems/row_metric.hpp"
+#include "problems/sparse_batch.hpp"
 
 namespace sgfast {
 namespace {
@@ -47,6 +49,7 @@ void bind_losses(py::module_& module) {
   module.def("logistic_loss", logistic_loss);
   module.def("softmax_loss", softmax_loss);
   module.def("tweedie_loss", tweedie_loss);
+  module.def("sigmoid_squared_loss", sigmoid_squared_loss);
   module.def("hinge_loss", hinge_loss);
   module.def("squared_hinge_loss", squared_hinge_loss);
 }
@@ -72,6 +75,7 @@ void bind_preconditioners(py::module_& module) {
       .def_static("standardising", &RowMetric::standardising, ReleaseGil())
       .def_property_readonly("scale", &RowMetric::scale)
       .def_property_readonly("shift", &RowMetric::shift);
+  module.def("typical_entries", typical_entries, ReleaseGil());
 }
 
 }  // namespace
@@ -126,7 +130,6 @@ void bind_problems(py::module_& module) {
            py::arg("offset").noconvert(), py::arg("seed"), py::keep_alive<1, 2>(),
            py::keep_alive<1, 4>(), py::keep_alive<1, 5>(), py::keep_alive<1, 6>())
       .def("predictions", &LinearObjective::predictions, ReleaseGil())
-      .def("safe_curvatures", &LinearObjective::safe_curvatures, ReleaseGil())
       .def(
           "eliminated_features",
           [](LinearObjective& objective) { return objective.eliminated_features().size(); },

@@ -5,7 +5,9 @@
 #include "solvers/lbfgs.hpp"
 #include "solvers/newton.hpp"
 #include "solvers/newton_cg.hpp"
+#include "solvers/newton_decrement.hpp"
 #include "solvers/prox_newton.hpp"
+#include "solvers/regularised_newton.hpp"
 #include "solvers/row_gradient.hpp"
 #include "solvers/sdca.hpp"
 #include "solvers/stochastic_gradient.hpp"
@@ -18,6 +20,15 @@ using KeepObjective = py::keep_alive<1, 2>;
 using SharedPreconditioner = std::shared_ptr<Preconditioner>;
 constexpr auto kCopy = py::return_value_policy::copy;
 
+std::unique_ptr<StochasticGradient> scaled_gradient(Objective& objective, StochasticState state,
+                                                    Sampler sampler, DiagonalScaling scaling,
+                                                    bool is_sparse) {
+  auto solver = std::make_unique<StochasticGradient>(
+      objective, std::move(state), std::move(sampler), StochasticOptions(), nullptr, 0, false);
+  solver->scale_diagonally(std::move(scaling), is_sparse);
+  return solver;
+}
+
 void bind_batch_solvers(py::module_& module) {
   py::class_<Preconditioning>(module, "Preconditioning")
       .def(py::init<Approximation, SharedPreconditioner>());
@@ -28,7 +39,6 @@ void bind_batch_solvers(py::module_& module) {
             solver.advance({relative, absolute});
           },
           ReleaseGil())
-      .def("restart", &BatchSolver::restart, ReleaseGil())
       .def_property_readonly("x", [](const BatchSolver& solver) { return solver.point().x; })
       .def_property_readonly("gradient",
                              [](const BatchSolver& solver) { return solver.point().gradient; })
@@ -59,6 +69,14 @@ void bind_batch_solvers(py::module_& module) {
            KeepObjective());
   py::class_<IterativeRefinement, BatchSolver>(module, "IterativeRefinement")
       .def(py::init<LinearObjective&, Vector>(), KeepObjective());
+  py::class_<RegularisedNewton, BatchSolver>(module, "RegularisedNewton")
+      .def(py::init<Objective&, Vector, Preconditioning, bool, double, Index>(), KeepObjective())
+      .def("leave_saddle", &RegularisedNewton::leave_saddle, ReleaseGil());
+
+  py::class_<Decrement>(module, "Decrement")
+      .def_readonly("gap", &Decrement::gap)
+      .def_readonly("step", &Decrement::step);
+  module.def("newton_decrement", newton_decrement, ReleaseGil());
 
   py::class_<GradientDescent>(module, "GradientDescent")
       .def(py::init<Objective&, Vector, SharedPreconditioner, bool, double>(), KeepObjective())
@@ -107,6 +125,9 @@ void bind_stochastic_solvers(py::module_& module) {
                     double, bool>(),
            KeepObjective())
       .def("drop_anchor", &StochasticGradient::drop_anchor, ReleaseGil());
+  py::class_<DiagonalScaling>(module, "DiagonalScaling")
+      .def(py::init<double, double, bool, double, Vector, Vector>());
+  module.def("scaled_gradient", scaled_gradient, py::keep_alive<0, 1>());
   py::class_<RowGradient, StochasticSolver>(module, "RowGradient")
       .def(py::init<LinearObjective&, StochasticState, Sampler, StochasticOptions, RowMetric, Index,
                     double>(),

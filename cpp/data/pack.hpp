@@ -52,8 +52,8 @@ inline Pack sum_each(const Pack* packs) {
   }
 }
 
-// A row's last pack overlaps the one before it. This is 1 in the lanes that are new, and 0
-// elsewhere.
+// A row's last pack overlaps the one before it.
+// This is 1 in the lanes that are new, and 0 elsewhere.
 inline Pack last_lanes(Index length) {
   constexpr double kEdge[16] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
   return load(kEdge + 8 - kLanes + length % kLanes);

@@ -1,5 +1,5 @@
-// Read-only views of the caller's matrix, and of its rows. These are the only types that templates
-// range over.
+// Read-only views of the caller's matrix, and of its rows.
+// These are the only types that templates range over.
 #pragma once
 
 #include <cstdint>

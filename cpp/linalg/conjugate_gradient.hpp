@@ -17,8 +17,8 @@ struct ConjugateGradientState {
 };
 
 // multiply(v, result) applies H and precondition(v, result) applies inverse(M). Iterates until
-// done(state), or until a direction has no positive curvature; if the first has none, it is the
-// step.
+// done(state), or until a direction has no positive curvature;
+// if the first has none, it is the step.
 template <class Multiply, class Precondition, class Done>
 ConjugateGradientState conjugate_gradient(const Vector& gradient, Multiply multiply,
                                           Precondition precondition, Done done) {

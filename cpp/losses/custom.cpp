@@ -7,8 +7,8 @@
 namespace sgfast {
 namespace {
 
-// With no bound to go by: where the loss is nearly straight, a step stays within the row's own
-// scale.
+// With no bound to go by: where the loss is nearly straight,
+// a step stays within the row's own scale.
 double safe_curvature(double target, double prediction, double slope, double curvature) {
   const double scale = 1 + std::abs(prediction) + std::abs(target);
   return std::max(std::abs(curvature), std::abs(slope) / scale);

@@ -36,8 +36,8 @@ class Softmax final : public DualLoss {
     return std::min(-2 * slope[static_cast<Index>(target)], 0.5);
   }
 
-  // A Newton step on the simplex, with each class's curvature taken at the larger of its primal and
-  // dual probabilities.
+  // A Newton step on the simplex, with each class's curvature taken
+  // at the larger of its primal and dual probabilities.
   void dual_step(double target, const double* prediction, double leverage, const double* dual,
                  double* change) const override {
     const auto label = static_cast<Index>(target);

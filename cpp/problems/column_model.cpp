@@ -100,8 +100,8 @@ class ColumnModel : public QuadraticModel {
   std::vector<Vector> scratch_;
 };
 
-// One output. Every column is centred, without filling it in: the state is D A p, its sum, and the
-// intercept's step.
+// One output. Every column is centred, without filling it in:
+// the state is D A p, its sum, and the intercept's step.
 class CentredColumns final : public ColumnModel {
  public:
   CentredColumns(LinearObjective& objective, const StoredColumns& store, Vector weights)

@@ -104,8 +104,8 @@ Eigen::ArrayXd FunctionCurvature::row_norms(const Eigen::ArrayXd& scale, Random&
 }
 
 // A diagonal D for which the rows of H / sqrt(D D') have norms near 1, by Ruiz's iteration. Rows
-// that differ by no more than the probes' noise share one factor, so as not to blur a good
-// spectrum.
+// that differ by no more than the probes' noise share one factor,
+// so as not to blur a good spectrum.
 Eigen::ArrayXd FunctionCurvature::balancing_diagonal() {
   constexpr int kMostRounds = 8;
   const double harmless_spread = 30 * std::pow(size_, 1.0 / kNormProbes);

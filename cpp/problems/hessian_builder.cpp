@@ -99,8 +99,8 @@ void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
   const Range eliminated = factor.frame.eliminated;
   if (weakest.eigenvalue > std::max(kDoubleResolves, 10 * factor.core.ridge)) return;
 
-  // The data itself tells an exact dependence, which a ridge covers, from a near one, which needs
-  // QR.
+  // The data itself tells an exact dependence, which a ridge covers,
+  // from a near one, which needs QR.
   const Vector step = factor.step(weakest.vector, Vector::Zero(eliminated.size()));
   const double curvature = energy(step) + objective.l2().dot(step.cwiseAbs2());
   if (curvature > kNull && eliminated.size() == 0 && !objective.has_l1()) {

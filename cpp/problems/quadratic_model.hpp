@@ -16,8 +16,8 @@ class QuadraticModel {
   virtual void move(Index j, double amount) = 0;  // p_j += amount
 
   // A step in the coordinates of `face` that lowers slopes . d + d' (B + diag(l2)) d / 2, and
-  // carries no coordinate with a sign past 0 from its `position`. All have an entry for each of
-  // `face`.
+  // carries no coordinate with a sign past 0 from its `position`.
+  // All have an entry for each of `face`.
   struct Face {
     Indices coordinates;
     Vector slopes;

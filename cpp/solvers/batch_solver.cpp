@@ -22,8 +22,8 @@ void BatchSolver::restart() {
 
 void BatchSolver::note_progress(double step) {
   ++updates;
-  // Cached predictions keep the rounding errors of the largest values that they have passed
-  // through.
+  // Cached predictions keep the rounding errors
+  // of the largest values that they have passed through.
   if (point_.predictions.size() > 0 && std::abs(point_.value) < 1e-9 * evaluated_value_) {
     evaluated_value_ = std::abs(point_.value);
     objective_.evaluate(point_);

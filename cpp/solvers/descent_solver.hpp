@@ -21,8 +21,8 @@ class DescentSolver : public BatchSolver {
 
  protected:
   struct Policy {
-    // How much drift of the curvature, summed over iterations, is worth one pass spent on a
-    // rebuild.
+    // How much drift of the curvature, summed over iterations,
+    // is worth one pass spent on a rebuild.
     double thrift;
     double line_accuracy;
   };

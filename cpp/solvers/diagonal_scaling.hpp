@@ -1,8 +1,8 @@
 // The update rule that AdaGrad, RMSProp and Adam share. In each coordinate,
 //   m <- mean_decay m + (1 - mean_decay) g,   s <- square_decay s + (1 - square_decay) g^2,
 //   x <- x - a m / (sqrt(s) + epsilon).
-// A square_decay of 1 means a plain sum of the squares, and Adam divides m and s by their weights
-// so far.
+// A square_decay of 1 means a plain sum of the squares,
+// and Adam divides m and s by their weights so far.
 #pragma once
 
 #include "solvers/stochastic_solver.hpp"

@@ -22,8 +22,8 @@ class LassoSubproblem {
   double remaining = kInfinity;  // An upper estimate.
 
  private:
-  // Which coordinates at 0 a sweep tries: none, those whose gradient began near their penalty, or
-  // all.
+  // Which coordinates at 0 a sweep tries:
+  // none, those whose gradient began near their penalty, or all.
   enum class Scope : std::uint8_t { kFace, kLikely, kAll };
 
   double slope(Index j) const {

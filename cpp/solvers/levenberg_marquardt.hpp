@@ -14,8 +14,8 @@ namespace sgfast {
 
 class LevenbergMarquardt {
  public:
-  // It ends at a relative gap of `tolerance`, or, given `every_digit`, once no digit is left to
-  // gain.
+  // It ends at a relative gap of `tolerance`,
+  // or, given `every_digit`, once no digit is left to gain.
   LevenbergMarquardt(Residuals& residuals, Fit start, double first_radius, double tolerance,
                      bool every_digit);
   LevenbergMarquardt(const LevenbergMarquardt&) = delete;

@@ -13,8 +13,8 @@ struct Decrement {
 };
 
 // Sharpens the estimate until what is left of the gradient cannot matter beside `target`, even
-// along a direction whose curvature is only `weakest` times the preconditioner's. Gives up past
-// `hopeless`.
+// along a direction whose curvature is only `weakest` times the preconditioner's.
+// Gives up past `hopeless`.
 inline Decrement newton_decrement(Curvature& curvature, const Preconditioner& preconditioner,
                                   const Vector& gradient, double target, double hopeless,
                                   double weakest, Index max_products) {

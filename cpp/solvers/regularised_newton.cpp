@@ -108,8 +108,8 @@ KrylovModel::Length RegularisedNewton::length() const {
 }
 
 // The forcing term tightens as the gradient vanishes, which makes the convergence superlinear. A
-// small residual alone would miss the long, gentle slope of a valley, so the fall must level off
-// too.
+// small residual alone would miss the long, gentle slope of a valley,
+// so the fall must level off too.
 RegularisedNewton::Solution RegularisedNewton::grow_model() {
   largest_gradient_ = std::max(largest_gradient_, model_.gradient_size());
   const double progress = std::sqrt(model_.gradient_size() / largest_gradient_);

@@ -1,7 +1,7 @@
-// x <- x + p, where p nearly minimises g . p + p' H p / 2 either within the trust region |p| <=
-// radius, or plus the cubic term |p|^3 / (3 radius). The norm is the preconditioner's, and H may
-// come from a fresh fraction of the samples. The radius follows how well the model foretold the
-// fall.
+// x <- x + p, where p nearly minimises g . p + p' H p / 2 either within the trust region
+// |p| <= radius, or plus the cubic term |p|^3 / (3 radius). The norm is the preconditioner's,
+// and H may come from a fresh fraction of the samples.
+// The radius follows how well the model foretold the fall.
 //
 // Invariant: no step raises the value by more than its rounding error.
 #pragma once

@@ -16,8 +16,8 @@ namespace sgfast {
 
 class RowGradient final : public StochasticSolver {
  public:
-  // `coherence` in [0, 1] is how far the rows of a batch push the same way; the guard allows for
-  // it.
+  // `coherence` in [0, 1] is how far the rows of a batch push the same way;
+  // the guard allows for it.
   RowGradient(LinearObjective& objective, StochasticState state, Sampler sampler,
               StochasticOptions options, RowMetric metric, Index period, double coherence);
 

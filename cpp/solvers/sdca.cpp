@@ -119,8 +119,8 @@ void SDCA::survey() {
   plan_sweeps(row_gaps);
 }
 
-// Rows that hold next to none of the gap are left out, and those that hold much of it come more
-// often.
+// Rows that hold next to none of the gap are left out,
+// and those that hold much of it come more often.
 void SDCA::plan_sweeps(const Vector& row_gaps) {
   constexpr double kNegligible = 0.01;
   constexpr double kMostVisits = 30;

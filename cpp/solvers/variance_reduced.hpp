@@ -4,8 +4,8 @@
 // chance p_i that grows with their smoothness, so that one large row does not set the step.
 //
 // An update touches only its row's stored features. Each takes the mean gradient and the penalty
-// divided by its chance of being touched, which leaves the expected step, and the optimum,
-// unchanged.
+// divided by its chance of being touched,
+// which leaves the expected step, and the optimum, unchanged.
 #pragma once
 
 #include "problems/row_metric.hpp"
