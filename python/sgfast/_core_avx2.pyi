@@ -1,0 +1,1 @@
+from ._core_baseline import *  # noqa: F403
