@@ -4,19 +4,17 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from ._threads import using_threads
-from ._validation import choice, integer, number
+from ._limits import Limits
+from ._threads import checked_threads, using_threads
+from ._validation import check_callable, choice
 from ._watcher import Watcher
 from .methods import Method
 from .problems import Problem
 from .result import ConvergenceWarning, Result, State, Status
-from .runs import Run, Settings, Verdict
-
-_MOST_THREADS = 1024
-_UNLIMITED = 2**62
+from .runs import Answer, Run, Settings, Verdict
 
 
 def minimize(
@@ -49,65 +47,35 @@ def minimize(
         callback: Called with a `State` after each iteration or epoch, or more often. True stops the run.
         progress: Whether to show a bar. By default one appears on a terminal or in a notebook after a second.
     """
-    if not isinstance(problem, Problem):
-        raise TypeError(
-            f"problem must be a problem such as LinearModel(X, y, loss=...), not {type(problem).__name__}"
-        )
-    if method is not None and not isinstance(method, Method):
-        raise TypeError(f"method must be a method object such as SGD() or Newton(), not {method!r}")
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be callable, not {callback!r}")
+    check_problem(problem)
+    if method is not None:
+        check_method(method)
+    check_callable("callback", callback, optional=True)
     choice("progress", progress, (None, True, False))
     limits = Limits.checked(problem, max_iter, max_epochs, max_time)
-    settings = Settings(
-        x0=None if x0 is None else problem._checked_point("x0", x0),
-        tol=None if tol is None else number("tol", tol),
-        seed=integer("seed", seed, least=0, most=2**64 - 1),
-    )
-    threads = None if n_threads is None else integer("n_threads", n_threads, most=_MOST_THREADS)
+    settings = Settings.checked(problem, x0, tol, seed)
 
-    with using_threads(threads):
-        if (
-            settings.x0 is not None
-            and getattr(method, "step", None) is None
-            and problem._is_hopeless(settings.x0)
-        ):
-            settings = replace(settings, x0=None)
+    with using_threads(checked_threads(n_threads)):
         watcher = Watcher(record, callback, progress)
-        run = problem._automatic_run(settings) if method is None else method._checked_run(problem, settings)
-        return drive(run, limits, watcher)
+        return drive(start_run(problem, method, settings), limits, watcher)
 
 
-@dataclass(frozen=True)
-class Limits:
-    updates: int = _UNLIMITED
-    passes: float = math.inf
-    seconds: float = math.inf
-    is_default: bool = False
+def check_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem):
+        kind = type(problem).__name__
+        raise TypeError(f"problem must be a problem such as LinearModel(X, y, loss=...), not {kind}")
 
-    @staticmethod
-    def checked(problem: Problem, max_iter: Any, max_epochs: Any, max_time: Any) -> "Limits | None":
-        if max_iter is None and max_epochs is None and max_time is None:
-            return None
-        if max_epochs is not None and problem.n_samples is None:
-            raise ValueError("this problem has no epochs: limit it with max_iter or max_time")
-        return Limits(
-            _UNLIMITED if max_iter is None else integer("max_iter", max_iter, least=0),
-            math.inf if max_epochs in (None, math.inf) else number("max_epochs", max_epochs),
-            math.inf if max_time in (None, math.inf) else number("max_time", max_time),
-        )
 
-    @staticmethod
-    def default_for(run: Run) -> "Limits":
-        updates, passes = run.default_budget()
-        return Limits(int(min(updates, _UNLIMITED)), passes, is_default=True)
+def check_method(method: Any) -> None:
+    if not isinstance(method, Method):
+        raise TypeError(f"method must be a method object such as SGD() or Newton(), not {method!r}")
 
-    def reached(self, run: Run, seconds: float) -> str | None:
-        if run.updates >= self.updates:
-            return f"{self.updates} updates"
-        if run.passes >= self.passes * (1 - 1e-12):
-            return f"{self.passes:g} epochs"
-        return f"{self.seconds:g} s" if seconds >= self.seconds else None
+
+def start_run(problem: Problem, method: Method | None, settings: Settings) -> Run:
+    is_textbook = getattr(method, "step", None) is not None
+    if settings.x0 is not None and not is_textbook and problem._is_hopeless(settings.x0):
+        settings = replace(settings, x0=None)
+    return problem._automatic_run(settings) if method is None else method._checked_run(problem, settings)
 
 
 def drive(run: Run, limits: Limits | None, watcher: Watcher) -> Result:
@@ -126,11 +94,7 @@ def drive(run: Run, limits: Limits | None, watcher: Watcher) -> Result:
             verdict = run.verdict or (Verdict(Status.STOPPED, "stopped by the callback") if stop else None)
 
     answer = run.finish(verdict)
-    status = answer.verdict.status
-    message = answer.verdict.message
-    if not math.isnan(answer.gap) and status not in (Status.DIVERGED, Status.NO_OPTIMUM):
-        message += f"; the relative gap is {'at most' if answer.gap_is_bound else 'about'} {answer.gap:.1e}"
-        message += f", for a tolerance of {run.tol:.1e}" if run.tol > 0 else ""
+    status, message = answer.verdict.status, _message(answer, run.tol)
     is_cut_short = status is Status.LIMIT and limits is None and run.tol > 0
     if is_cut_short or status not in (Status.CONVERGED, Status.LIMIT, Status.STOPPED):
         warnings.warn(f"{type(run.method).__name__}: {message}", ConvergenceWarning, stacklevel=3)
@@ -147,3 +111,12 @@ def drive(run: Run, limits: Limits | None, watcher: Watcher) -> Result:
         method=run.method,
         history=watcher.history(run, answer.value),
     )
+
+
+def _message(answer: Answer, tol: float) -> str:
+    """Why the run ended, with the measured gap beside the tolerance."""
+    status, reason = answer.verdict
+    if math.isnan(answer.gap) or status in (Status.DIVERGED, Status.NO_OPTIMUM):
+        return reason
+    gap = f"the relative gap is {'at most' if answer.gap_is_bound else 'about'} {answer.gap:.1e}"
+    return f"{reason}; {gap}, for a tolerance of {tol:.1e}" if tol > 0 else f"{reason}; {gap}"

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._driver import Limits, minimize
+from ._driver import check_method, check_problem, minimize, start_run
+from ._limits import Limits
 from ._optimum import reference_optimum
-from ._threads import default_threads, using_threads
-from ._validation import Array, integer
-from ._watcher import _checked_record
+from ._threads import checked_threads, default_threads, using_threads
+from ._validation import Array, checked_seed, integer
+from ._watcher import checked_record
 from .methods import Method
 from .plotting import plot_gap
 from .problems.base import Problem, Trait
@@ -25,7 +26,6 @@ from .runs import Run, Settings
 
 _DEFAULT_RECORDS = 40
 _MOST_SEEDS = 10**6
-_MOST_THREADS = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,16 +103,13 @@ def repeat(
         n_threads: How many runs go at once, which changes no result. By default, one on each core, but one
             in all for your own functions, which need not be thread-safe.
     """
-    if not isinstance(problem, Problem):
-        raise TypeError(f"problem must be a problem such as LinearModel(...), not {type(problem).__name__}")
-    if not isinstance(method, Method):
-        raise TypeError(f"method must be a method object such as SGD(), not {method!r}")
+    check_problem(problem)
+    check_method(method)
     seeds = _checked_seeds(seeds)
-    counts = None if record is None else _checked_record(record)[::-1]
+    counts = None if record is None else checked_record(record)
     limits = Limits.checked(problem, max_iter, max_epochs, None)
-    settings = Settings(None if x0 is None else problem._checked_point("x0", x0), tol=0.0)
-    workers = default_threads() if problem._has(Trait.LINEAR) else 1
-    workers = workers if n_threads is None else integer("n_threads", n_threads, most=_MOST_THREADS)
+    settings = Settings.checked(problem, x0, tol=0.0)
+    workers = checked_threads(n_threads) or (default_threads() if problem._has(Trait.LINEAR) else 1)
 
     if limits is not None and limits.passes < math.inf:
         length = minimize(
@@ -139,7 +136,7 @@ def repeat(
 
     def trace(seed: int) -> _Trace:
         with using_threads(1):
-            run = method._checked_run(problem, replace(settings, seed=seed))
+            run = start_run(problem, method, replace(settings, seed=seed))
             return _trace(run, counts, length, abandoned)
 
     with ThreadPoolExecutor(workers) as pool:
@@ -173,7 +170,7 @@ def repeat(
 def _checked_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
     if isinstance(seeds, Integral) or not isinstance(seeds, Iterable):
         return tuple(range(integer("seeds", seeds, most=_MOST_SEEDS)))
-    if not (listed := tuple(integer("a seed", seed, least=0, most=2**64 - 1) for seed in seeds)):
+    if not (listed := tuple(checked_seed("a seed", seed) for seed in seeds)):
         raise ValueError("seeds must not be empty")
     return listed
 

@@ -8,7 +8,9 @@ from functools import cache
 from pathlib import Path
 
 from ._native import core
+from ._validation import integer
 
+_MOST_THREADS = 1024
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
 
@@ -26,6 +28,10 @@ def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
 def default_threads() -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
     return max(1, int(min(core.thread_limit(), cpu_quota(), cpus)))
+
+
+def checked_threads(n_threads: int | None) -> int | None:
+    return None if n_threads is None else integer("n_threads", n_threads, most=_MOST_THREADS)
 
 
 @contextmanager

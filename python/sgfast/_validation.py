@@ -15,6 +15,7 @@ Array: TypeAlias = NDArray[np.float64]
 # Squares of anything between these, summed over any number of rows, stay within float64.
 LARGEST = 1e140
 SMALLEST = 1e-140
+EPSILON = float(np.finfo(np.float64).eps)
 
 # What the core requires of an array that it reads in place.
 IN_PLACE: Any = ("C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY")
@@ -29,9 +30,8 @@ def number(
     result = float(value)
     if not (least < result < below or (result == least and not strict and math.isfinite(least))):
         lower = "" if least == -math.inf else f" and {'above' if strict else 'at least'} {least:g}"
-        raise ValueError(
-            f"{name} must be {'finite' if below == math.inf else f'below {below:g}'}{lower}, not {result:g}"
-        )
+        upper = "finite" if below == math.inf else f"below {below:g}"
+        raise ValueError(f"{name} must be {upper}{lower}, not {result:g}")
     return result
 
 
@@ -39,10 +39,18 @@ def integer(name: str, value: Any, *, least: int = 1, most: int = 2**62) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if not least <= int(value) <= most:
-        raise ValueError(
-            f"{name} must be {f'at least {least}' if int(value) < least else f'at most {most}'}, not {value}"
-        )
+        limit = f"at least {least}" if int(value) < least else f"at most {most}"
+        raise ValueError(f"{name} must be {limit}, not {value}")
     return int(value)
+
+
+def checked_seed(name: str, value: Any) -> int:
+    return integer(name, value, least=0, most=2**64 - 1)
+
+
+def check_callable(name: str, value: Any, *, optional: bool = False) -> None:
+    if not (callable(value) or (optional and value is None)):
+        raise TypeError(f"{name} must be callable, not {value!r}")
 
 
 def choice(name: str, value: Any, options: Collection[Any]) -> None:

@@ -15,14 +15,14 @@ from .runs import Run
 _PATIENCE = 1.0  # Seconds before a bar appears unasked.
 
 
-def _checked_record(record: Iterable[int]) -> list[int]:
-    """The counts, the largest first."""
+def checked_record(record: Iterable[int]) -> list[int]:
+    """The counts, in order and without repeats."""
     if not isinstance(record, Iterable):
         raise TypeError(f"record must list update counts, not be {record!r}")
     counts = numeric_array("record", list(record))
     if counts.ndim != 1 or not np.all(np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))):
         raise ValueError("record must list update counts: whole numbers from 0 up")
-    return [int(count) for count in np.unique(counts)[::-1]]
+    return [int(count) for count in np.unique(counts)]
 
 
 def _has_audience() -> bool:
@@ -36,7 +36,7 @@ class Watcher:
         callback: Callable[[State], bool | None] | None = None,
         progress: bool | None = False,
     ) -> None:
-        self._pending = None if record is None else _checked_record(record)
+        self._pending = None if record is None else checked_record(record)[::-1]  # The next is last.
         self._callback = callback
         self._progress = progress
         self._bar: Any = None

@@ -1,6 +1,6 @@
 """Methods that take exact gradients and use curvature."""
 
-import math
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,9 +13,8 @@ from ..problems import LinearModel
 from ..problems.base import Problem, Trait
 from ..problems.costs import best_preconditioner
 from ..runs import Run, Settings
-from ..runs.base import STALLED
 from ..runs.batch import BatchRun, RefinementRun, SecondOrderRun, StationaryRun
-from ..runs.monitored import MonitoredRun
+from ..runs.monitored import UnconfirmedRun
 from .base import Method
 from .preconditioners import (
     FACTORS,
@@ -41,7 +40,7 @@ class Newton(Method):
 
     def _run(self, problem: Problem, settings: Settings) -> Run:
         objective, start = problem._objective(settings), problem._start(settings)
-        if is_least_squares(problem) and settings.tol is None:
+        if wants_every_digit(problem, settings):
             return RefinementRun(
                 problem, self, settings, objective, core.IterativeRefinement(objective, start)
             )
@@ -53,6 +52,10 @@ def is_least_squares(problem: Problem) -> bool:
     return isinstance(problem, LinearModel) and problem.loss == squared and problem._is_unpenalised
 
 
+def wants_every_digit(problem: Problem, settings: Settings) -> bool:
+    return is_least_squares(problem) and settings.tol is None
+
+
 @dataclass(frozen=True)
 class _Preconditioned(Method):
     preconditioner: Any = "auto"
@@ -61,8 +64,8 @@ class _Preconditioned(Method):
     def __post_init__(self) -> None:
         check_preconditioner(self.preconditioner)
 
-    def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any: ...
 
     def _best_preconditioner(self, problem: Problem, objective: Any) -> str | None:
         return best_preconditioner(problem, objective) if isinstance(problem, LinearModel) else None
@@ -94,7 +97,7 @@ class _Preconditioned(Method):
             problem._is_ridge or best_preconditioner(problem, objective) == "diagonal"
         ):
             return partial(BatchRun, gap_is_bound=problem._is_ridge and not problem.intercept)
-        return _UnconfirmedRun
+        return UnconfirmedRun
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,7 @@ class LBFGS(_Preconditioned):
         integer("memory", self.memory)
 
     def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any:
+        # Trials along a linear model's line cost next to nothing, so its search can be stricter.
         line_accuracy = 0.5 if isinstance(objective, core.LinearObjective) else 0.9
         return core.LBFGS(objective, start, preconditioning, self.memory, line_accuracy)
 
@@ -163,7 +167,7 @@ class _Regularised(_ByProducts):
         )
 
     def _run_type(self, problem: Problem, objective: Any) -> Callable[..., Run]:
-        return _UnconfirmedRun if problem._is_convex else SecondOrderRun
+        return UnconfirmedRun if problem._is_convex else SecondOrderRun
 
 
 @dataclass(frozen=True)
@@ -190,29 +194,3 @@ class ProxNewton(Method):
         return BatchRun(
             problem, self, settings, objective, core.ProxNewton(objective, problem._start(settings))
         )
-
-
-class _UnconfirmedRun(MonitoredRun):
-    """A descent solver whose preconditioner says too little about the gap."""
-
-    def __init__(
-        self, problem: Problem, method: Method, settings: Settings, objective: Any, solver: Any
-    ) -> None:
-        super().__init__(problem, method, settings, solver.x)
-        self.solver = solver
-        self._objective = objective
-
-    @property
-    def passes(self) -> float:
-        return self._objective.passes
-
-    def default_budget(self) -> tuple[float, float]:
-        return self.method._default_iterations, math.inf
-
-    def known(self) -> tuple[float, float]:
-        return self.solver.value, self.solver.gradient_norm
-
-    def _advance(self, max_updates: int, max_passes: float) -> None:
-        self.solver.advance(0.0, 0.0)
-        if self.solver.stalled and self.tol > 0:
-            self.verdict = STALLED

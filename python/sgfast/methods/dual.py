@@ -47,21 +47,14 @@ class _DualAscentRun(Run):
     def __init__(self, problem: LinearModel, method: SDCA, settings: Settings) -> None:
         super().__init__(problem, method, settings)
         weakest = float(np.min(problem.l2))
+        # A dual step divides a row's squared norm by l2, which must not overflow.
         if weakest < 1e-15 and core.magnitude_range(problem._matrix.values)[0] ** 2 > 1e280 * weakest:
             raise ValueError("l2 is too small beside X for SDCA; use Newton() or leave the method out")
         self._objective = problem._objective(settings)
-        self._solver = core.SDCA(self._objective, problem._start(settings), settings.seed)
+        self.solver = core.SDCA(self._objective, problem._start(settings), settings.seed)
         self._objective.passes = 0
         self.epoch_updates = problem.n_samples
         self._largest_gap = 0.0
-
-    @property
-    def x(self) -> Array:
-        return self._solver.x
-
-    @property
-    def updates(self) -> int:
-        return self._solver.updates
 
     @property
     def passes(self) -> float:
@@ -71,10 +64,10 @@ class _DualAscentRun(Run):
         return math.inf, max(5000, 500_000 / self.problem.n_samples)
 
     def known(self) -> tuple[float, float] | None:
-        return (self._solver.value, math.nan) if self._solver.is_surveyed and self.updates else None
+        return (self.solver.value, math.nan) if self.solver.is_surveyed and self.updates else None
 
     def advance(self, max_updates: int, max_passes: float) -> None:
-        solver = self._solver
+        solver = self.solver
         solver.advance(max(1, math.ceil(min(max_updates, max_passes * self.problem.n_samples))))
         if not solver.is_surveyed:
             return
@@ -89,7 +82,7 @@ class _DualAscentRun(Run):
             self.verdict = self._verdict_at_infimum()
 
     def finish(self, verdict: Verdict) -> Answer:
-        solver = self._solver
+        solver = self.solver
         if self.known() is None:
             solver.survey()
         gap = relative_gap(solver.gap, solver.value, self._rounding_level)
@@ -100,7 +93,8 @@ class _MultiplierRun(Run):
     """In the variables x / mu, each smooth problem is a logistic regression with offsets."""
 
     problem: LinearModel
-    _SHRINKAGE = 4.0
+    _SHRINKAGE = 4.0  # Of mu, from one smooth problem to the next.
+    _LOOSEST_TOL, _TIGHTEST_TOL = 1e-2, 1e-14  # For a smooth problem.
     _LARGEST_LOGIT = 25.0  # A multiplier any closer to 0 or 1 would be slow to come back.
 
     def __init__(self, problem: LinearModel, method: AugmentedLagrangian, settings: Settings) -> None:
@@ -110,16 +104,14 @@ class _MultiplierRun(Run):
         self._logits = np.zeros(problem.n_samples)
         self._lower_bound = 0.0
         self._best = math.inf, problem._start(settings)
-        self._begin(self._best[1], 1e-2)
+        self._begin(self._best[1], self._LOOSEST_TOL)
 
     def _begin(self, x: Array, tol: float) -> None:
         problem, mu = self.problem, self._mu
-        offset = (
-            (0.0 if problem._offset is None else problem._offset) - problem._y
-        ) / mu - problem._y * self._logits
-        smooth = problem._with_loss(logistic, np.maximum(problem._y, 0), offset)._with_penalty(
-            problem.l2 * mu, problem.l1
-        )
+        signs, given = problem._y, 0.0 if problem._offset is None else problem._offset
+        offset = (given - signs) / mu - signs * self._logits
+        smooth = problem._with_loss(logistic, np.maximum(signs, 0), offset)
+        smooth = smooth._with_penalty(problem.l2 * mu, problem.l1)
         self._inner = smooth._automatic_run(Settings(x / mu, tol, self.settings.seed))
 
     @property
@@ -133,9 +125,6 @@ class _MultiplierRun(Run):
     @property
     def passes(self) -> float:
         return self._done[1] + self._inner.passes
-
-    def default_budget(self) -> tuple[float, float]:
-        return self.method._default_iterations, math.inf
 
     def advance(self, max_updates: int, max_passes: float) -> None:
         self._inner.advance(max_updates, max_passes)
@@ -161,8 +150,9 @@ class _MultiplierRun(Run):
             np.clip(self._logits, -self._LARGEST_LOGIT, self._LARGEST_LOGIT, out=self._logits)
             self._done = self.updates, self.passes + 1
             self._mu = max(mu / self._SHRINKAGE, 1e-14)
+            # The next problem is solved to well within the present gap, in its own units.
             wanted = max(0.01 * gap, 0.2 * self.tol * value) / (mu * smooth.value + 1e-300)
-            self._begin(x, min(max(wanted, 1e-14), 1e-2))
+            self._begin(x, min(max(wanted, self._TIGHTEST_TOL), self._LOOSEST_TOL))
 
     def finish(self, verdict: Verdict) -> Answer:
         value, x = min(self._best, (self.evaluate(self.x)[0], self.x), key=lambda pair: pair[0])

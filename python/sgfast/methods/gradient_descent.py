@@ -1,6 +1,5 @@
 """Gradient descent."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from ..schedules import Schedule, tabulate
 from .base import Method, check_step
 from .preconditioners import check_preconditioner, fixed_preconditioner, is_named, preconditioner_needs
 
-_LINE_SEARCH = np.array([-1.0])
+_LINE_SEARCH = np.array([-1.0])  # A negative step asks the solver to search for one.
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,6 @@ class _DescentRun(MonitoredRun):
     @property
     def passes(self) -> float:
         return self._objective.passes
-
-    def default_budget(self) -> tuple[float, float]:
-        return self.method._default_iterations, math.inf
 
     def _between_checks(self) -> int:
         return 4 if self.updates > 2 else 1

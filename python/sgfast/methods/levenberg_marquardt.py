@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._native import core
-from .._validation import Array, number
+from .._validation import number
 from ..problems.base import Trait
 from ..problems.least_squares import LeastSquares, checked_fit, named
 from ..result import Status
@@ -47,36 +47,25 @@ class _LeastSquaresRun(Run):
         residuals, self._calls = problem._compiled(len(start))
         fit = checked_fit(residuals, "x0", start)
         with np.errstate(all="ignore"):
-            self._solver = core.LevenbergMarquardt(
+            self.solver = core.LevenbergMarquardt(
                 residuals, fit, method.radius, self.tol or DEFAULT_TOL, not settings.tol
             )
-
-    @property
-    def x(self) -> Array:
-        return self._solver.x
-
-    @property
-    def updates(self) -> int:
-        return self._solver.updates
 
     @property
     def passes(self) -> float:
         return float(self._calls.count)
 
-    def default_budget(self) -> tuple[float, float]:
-        return self.method._default_iterations, math.inf
-
     def known(self) -> tuple[float, float]:
-        return self._solver.value, self._solver.gradient_norm
+        return self.solver.value, self.solver.gradient_norm
 
     def advance(self, max_updates: int, max_passes: float) -> None:
         with np.errstate(all="ignore"):
-            self._solver.advance()
-        if self._solver.finished and self.tol > 0:
+            self.solver.advance()
+        if self.solver.finished and self.tol > 0:
             self.verdict = self._judge()
 
     def _judge(self) -> Verdict:
-        solver = self._solver
+        solver = self.solver
         if solver.suspect:
             return Verdict(Status.STALLED, f"jac contradicts the residuals for {named(solver.suspect)}")
         if solver.idle:
@@ -91,5 +80,5 @@ class _LeastSquaresRun(Run):
 
     def finish(self, verdict: Verdict) -> Answer:
         # A Jacobian that is blind to a parameter, or wrong, says nothing about the gap.
-        is_known = verdict.status is not Status.RANK_DEFICIENT and not self._solver.suspect
-        return Answer(verdict, self.x, self._solver.value, self._solver.gap if is_known else math.nan)
+        is_known = verdict.status is not Status.RANK_DEFICIENT and not self.solver.suspect
+        return Answer(verdict, self.x, self.solver.value, self.solver.gap if is_known else math.nan)

@@ -18,7 +18,7 @@ from .preconditioners import check_preconditioner, is_named, preconditioner_need
 from .sgd import SGD, mean_curvature, row_metric
 from .stochastic import call_work, first_value, row_work
 
-_PIECE_WORK = 2e7
+_PIECE_WORK = 2e7  # Multiply-adds in one call of the core.
 _DEFAULT_EPOCHS = 2000
 _DEFAULT_UPDATES = 2e7  # Small data gets more epochs.
 
@@ -124,9 +124,8 @@ class _VarianceReducedRun(MonitoredRun):
         return self._objective.passes
 
     def default_budget(self) -> tuple[float, float]:
-        return max(
-            _DEFAULT_EPOCHS * self.problem.n_samples, _DEFAULT_UPDATES // (self.problem.size + 8)
-        ), math.inf
+        updates = max(_DEFAULT_EPOCHS * self.problem.n_samples, _DEFAULT_UPDATES // (self.problem.size + 8))
+        return updates, math.inf
 
     def _between_checks(self) -> int:
         return self.epoch_updates * math.ceil(200 / self.epoch_updates)
@@ -171,7 +170,7 @@ class _AnchoredRun(StochasticRun):
         method = replace(method, step=step, preconditioner=plan.method.preconditioner)
         solver = self._solver_from(problem, core.StochasticState(start), settings.seed)
         is_dense = not is_named(method.preconditioner, None, "diagonal")
-        update_work = call_work(problem) + len(start) ** (1 + is_dense)
+        update_work = call_work(problem) + len(start) ** (2 if is_dense else 1)
         super().__init__(
             problem, method, settings, solver, step, sgd._batches(problem), update_work, row_work(problem)
         )

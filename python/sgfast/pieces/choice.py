@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .. import automatic
 from .._native import core
 from ..methods import LBFGS, Method, Newton, NewtonCG, ProxNewton
-from ..methods.curvature import is_least_squares
+from ..methods.curvature import wants_every_digit
 from ..methods.preconditioners import KINDS, is_named
 from ..methods.stochastic import StochasticMethod
 from ..problems.base import Trait
@@ -18,7 +18,9 @@ from .stochastic import stream_run
 
 # Costs are in multiply-adds on scattered memory.
 _ENTRY_COST = 4  # To read, check and multiply one.
+_ROW_COST = 8  # To evaluate its loss.
 _PIECE_COST = 2e5
+_FACTOR_COST = 1 / 150  # Times the width cubed: Cholesky works on dense blocks in cache.
 _LARGEST_COUPLED = 2000  # Parameters.
 _LARGEST_FACTOR = 6000
 
@@ -26,8 +28,8 @@ _LARGEST_FACTOR = 6000
 def _gram_in_rounds(problem: PiecewiseModel, width: int, grams: float = 1) -> float:
     """The cost of summing and factoring a matrix that takes some Gram matrices of the data to fill."""
     facts = problem._facts
-    one_round = _ENTRY_COST * facts.entries + 8 * problem.n_samples + _PIECE_COST * facts.pieces
-    return (grams * facts.products + 2 * facts.pieces * width**2 + width**3 / 150) / one_round
+    one_round = _ENTRY_COST * facts.entries + _ROW_COST * problem.n_samples + _PIECE_COST * facts.pieces
+    return (grams * facts.products + 2 * facts.pieces * width**2 + _FACTOR_COST * width**3) / one_round
 
 
 def _factor_in_rounds(problem: PiecewiseModel) -> float:
@@ -55,7 +57,7 @@ def _candidates(problem: PiecewiseModel, settings: Settings) -> Iterator[tuple[M
     if problem._has_l1:
         yield ProxNewton(), math.inf
     factor, best = _factor_in_rounds(problem), best_preconditioner(problem)
-    if _wants_every_digit(problem, settings) and factor < math.inf:
+    if wants_every_digit(problem, settings) and factor < math.inf:
         yield Newton(), math.inf
     if best == "diagonal":
         yield LBFGS("diagonal", memory=20), min(100 + 5 * factor, 500)
@@ -82,7 +84,7 @@ def run_of(problem: PiecewiseModel, method: Method, settings: Settings) -> Run:
     problem = copy.copy(problem)
     if isinstance(method, Newton):
         problem._expected = KINDS["cholesky"], True, 1.0
-        if _wants_every_digit(problem, settings):
+        if wants_every_digit(problem, settings):
             objective = problem._objective(settings)
             solver = core.Newton(objective, problem._start(settings))
             return _RefiningRun(problem, method, settings, objective, solver)
@@ -99,10 +101,6 @@ def _early_fraction(problem: PiecewiseModel) -> float:
     affordable = _ENTRY_COST * facts.entries / (6 * problem.n_outputs * facts.products + 1)
     fraction = max(20 * problem.n_features / problem.n_samples, affordable)
     return fraction if fraction < 0.5 else 1.0
-
-
-def _wants_every_digit(problem: PiecewiseModel, settings: Settings) -> bool:
-    return is_least_squares(problem) and settings.tol is None
 
 
 class _RefiningRun(BatchRun):

@@ -27,19 +27,7 @@ class PiecewiseModel(LinearModel):
     # See PiecewiseObjective::expect.
     _expected = core.Approximation.NONE, False, 1.0
 
-    def __init__(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        loss: str | Loss,
-        l2: Any = 0.0,
-        l1: Any = 0.0,
-        intercept: bool = True,
-        sample_weight: Any = None,
-        offset: Any = None,
-    ) -> None:
-        self._set_loss(loss, intercept)
+    def _load(self, X: Any, y: Any, sample_weight: Any, offset: Any, l2: Any, l1: Any) -> None:
         self._survey(dask_pieces(Reader(self.loss, self.intercept), X, y, sample_weight, offset), l2, l1)
 
     @classmethod

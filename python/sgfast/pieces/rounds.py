@@ -17,6 +17,8 @@ from .piece import Digest, Layout, Piece
 
 Total = TypeVar("Total")
 
+_DENSE_SPEEDUP = 100  # Of a blocked product over one on scattered memory.
+
 
 class Round(Protocol[Total]):
     """A sum over pieces. It must pickle. `add` may use up its arguments."""
@@ -74,7 +76,7 @@ class Survey:
             targets=self._telling(model._y),
             pieces=1,
             entries=round(design.rows * design.row_length),
-            products=design.rows * design.row_length**2 / (2 if design.is_sparse else 200),
+            products=design.rows * design.row_length**2 / 2 / (1 if design.is_sparse else _DENSE_SPEEDUP),
             weight=model._total_weight,
             lightest=float(weights.min()),
             target_sums=target_sums,

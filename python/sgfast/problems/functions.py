@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._native import core
-from .._validation import Array, finite_array, integer, numeric_array
+from .._validation import Array, check_callable, finite_array, integer, numeric_array
 from ..result import Status
 from .base import Problem, Trait
-from .linear import fits_in_memory
+from .memory import fits_in_memory
 
 if TYPE_CHECKING:
     from ..runs import Answer, Run, Settings
@@ -22,7 +22,7 @@ Evaluation: TypeAlias = tuple[float, Array]
 
 _CHUNK_ROWS = 2**17  # A function usually copies the rows that it is given.
 _SURVEY_DRAWS = 1000
-_TICKETS = 2**62
+_TICKETS = 2**62  # The "rows" of an Expectation; see _Draws.
 
 
 class FunctionProblem(Problem):
@@ -77,9 +77,14 @@ class FunctionProblem(Problem):
         return super()._run_of(method, settings)
 
     def _objective(self, settings: "Settings") -> Any:
+        start, samples = self._start(settings), self.n_samples or _TICKETS
         return core.FunctionObjective(
-            self._evaluate, self._hessian, self._start(settings), self.n_samples, settings.seed
+            self._evaluator(settings.seed), self._hessian, start, samples, settings.seed
         )
+
+    def _evaluator(self, seed: int) -> Callable[[Array, Rows | None], Evaluation]:
+        """What one run calls for its values and gradients."""
+        return self._evaluate
 
     def _start(self, settings: "Settings", *, textbook: bool = False) -> Array:
         if settings.x0 is None:
@@ -113,7 +118,9 @@ class Function(FunctionProblem):
         hess: Callable[[Array], Any] | None = None,
         hessp: Callable[[Array, Array], Any] | None = None,
     ) -> None:
-        check_callables(fun, hess=hess, hessp=hessp)
+        check_callable("fun", fun)
+        check_callable("hess", hess, optional=True)
+        check_callable("hessp", hessp, optional=True)
         self.fun, self.hess, self.hessp = fun, hess, hessp
 
     def _evaluate(self, x: Array, rows: Rows | None) -> Evaluation:
@@ -151,7 +158,8 @@ class FiniteSum(FunctionProblem):
         *,
         hessp: Callable[[Array, Array, Rows], Any] | None = None,
     ) -> None:
-        check_callables(fun, hessp=hessp)
+        check_callable("fun", fun)
+        check_callable("hessp", hessp, optional=True)
         self.fun, self.hessp = fun, hessp
         self.n_samples = integer("n_samples", n_samples)
 
@@ -189,7 +197,7 @@ class Expectation(FunctionProblem):
     _traits = (Trait.SAMPLES,)
 
     def __init__(self, fun: Callable[[Array, np.random.Generator, int], Any]) -> None:
-        check_callables(fun)
+        check_callable("fun", fun)
         self.fun = fun
 
     def _evaluate(self, x: Array, rows: Rows | None) -> Evaluation:
@@ -200,9 +208,8 @@ class Expectation(FunctionProblem):
             raise ValueError("an Expectation has no gap to hold to tol: limit it with max_iter or max_time")
         return super()._run_of(method, settings)
 
-    def _objective(self, settings: "Settings") -> Any:
-        draws = _Draws(self.fun, settings.seed)
-        return core.FunctionObjective(draws, self._hessian, self._start(settings), _TICKETS, settings.seed)
+    def _evaluator(self, seed: int) -> "_Draws":
+        return _Draws(self.fun, seed)
 
     def _assess(self, x: Array, settings: "Settings") -> "Answer":
         from ..runs import Answer, Verdict
@@ -230,12 +237,6 @@ class _Draws:
         else:
             self._ticket, self._state = tickets[0], self._rng.bit_generator.state
         return _checked_evaluation(self._fun(x, self._rng, len(tickets)), x.size)
-
-
-def check_callables(fun: Any, **optional: Any) -> None:
-    for name, function in {"fun": fun, **optional}.items():
-        if not callable(function) and (name == "fun" or function is not None):
-            raise TypeError(f"{name} must be callable, not {function!r}")
 
 
 def _products(hessp: Callable[[Array, Array], Any] | None, x: Array) -> Callable[[Array], Array] | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import Array, integer
+from .._validation import EPSILON, Array
 from .base import Problem
 from .functions import Function
 
@@ -27,7 +27,7 @@ def check_gradient(problem: Any, x: Any, *, seed: int = 0) -> float:
 
     problem = problem if isinstance(problem, Problem) else Function(problem)
     x = problem._checked_point("x", x)
-    objective = problem._objective(Settings(x0=x, seed=integer("seed", seed, least=0)))
+    objective = problem._objective(Settings.checked(problem, x, seed=seed))
     point = objective.evaluate(x)
     if not np.isfinite([point.value, *point.gradient]).all():
         raise ValueError("the value and the gradient must be finite at x")
@@ -48,7 +48,7 @@ def _error_along(objective: Any, point: Any, direction: Array) -> float:
     for step in _STEPS.tolist():
         ahead, behind = (objective.evaluate(point.x + s * direction).value for s in (step, -step))
         rise, expected = (ahead - behind) / 2, step * slope
-        noise = np.finfo(np.float64).eps * (abs(ahead) + abs(behind))
+        noise = EPSILON * (abs(ahead) + abs(behind))
         # The bend gives a scale where the slope is 0, and the noise keeps a lost difference from passing.
         bend = abs(ahead + behind - 2 * point.value) / step if step >= _STEPS[0] else 0.0
         scale = max(abs(rise), abs(expected), 1e-2 * bend)

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._native import core
 from .._threads import using_threads
-from .._validation import IN_PLACE, SMALLEST, Array, finite_array, numeric_array, refuse_rows
+from .._validation import IN_PLACE, SMALLEST, Array, check_callable, finite_array, numeric_array, refuse_rows
 from .base import Trait
-from .functions import Evaluation, FunctionProblem, Rows, check_callables
+from .functions import Evaluation, FunctionProblem, Rows
 
 if TYPE_CHECKING:
     from ..runs import Run, Settings
@@ -45,9 +45,8 @@ class LeastSquares(FunctionProblem):
         jac: Callable[[Array], Any] | None = None,
         bounds: Any = None,
     ) -> None:
-        if not callable(residuals):
-            raise TypeError(f"residuals must be callable, not {residuals!r}")
-        check_callables(residuals, jac=jac)
+        check_callable("residuals", residuals)
+        check_callable("jac", jac, optional=True)
         self.residuals, self.jac = residuals, jac
         self.bounds = _checked_bounds(bounds)
 
@@ -84,9 +83,8 @@ class LeastSquares(FunctionProblem):
 
     def _compiled(self, size: int) -> tuple[Any, "_CheckedCalls"]:
         calls = _CheckedCalls(self.residuals, self.jac)
-        return core.Residuals(
-            calls.residuals, None if self.jac is None else calls.jacobian, *self._box(size)
-        ), calls
+        jacobian = None if self.jac is None else calls.jacobian
+        return core.Residuals(calls.residuals, jacobian, *self._box(size)), calls
 
     def _evaluate(self, x: Array, rows: Rows | None) -> Evaluation:
         residuals, _ = self._compiled(len(x))

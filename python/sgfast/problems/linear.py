@@ -1,8 +1,8 @@
 """Generalised linear models, and how they hold data in memory."""
 
 import copy
-import os
 from collections.abc import Callable, Iterable
+from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,13 +13,17 @@ from .._threads import using_threads
 from .._validation import Array, choice, finite_array, nonnegative_array, number
 from ..losses import Loss, as_loss, hinge
 from ..pieces.dask_input import is_dask
+from . import separation
 from .base import Problem, Trait
+from .memory import fits_in_memory
 
 if TYPE_CHECKING:
     from ..runs import Answer, Run, Settings
 
 _FAINTEST_PENALTY = 1e-290  # A fainter one counts as 0, since solvers divide by it.
 _WIDEST_WEIGHTS = 1e100
+# A start is hopeless if some entry is this far out, and its value is this many times a constant fit's.
+_FAR, _HOPELESS = 1e6, 1e9
 
 
 class LinearModel(Problem):
@@ -59,26 +63,7 @@ class LinearModel(Problem):
         offset: Any = None,
     ) -> None:
         self._set_loss(loss, intercept)
-        with using_threads():
-            self._matrix = as_matrix(X)
-            rows, self.n_features = self._matrix.shape
-            self._y = self.loss._targets(finite_array("y", y, (rows,)))
-            self.n_outputs = self.loss._outputs(self._y)
-            self._set_penalty(l2, l1)
-            offset_shape = (rows,) if self.n_outputs == 1 else (rows, self.n_outputs)
-            self._offset = None if offset is None else finite_array("offset", offset, offset_shape)
-            self._weights = (
-                None if sample_weight is None else nonnegative_array("sample_weight", sample_weight, rows)
-            )
-        self.n_samples: int = rows
-        self._rows: Any = None  # The rows of X in use, if not all. The other arrays hold only those.
-        self._total_weight = float(rows)  # Before the weights were made to sum to 1.
-        if self._weights is not None:
-            if not self._weights.any():
-                raise ValueError("sample_weight must not be zero in every row")
-            self._total_weight = 1.0
-            self._keep_rows(None if self._weights.all() else np.flatnonzero(self._weights))
-            self._check_weights()
+        self._load(X, y, sample_weight, offset, l2, l1)
 
     @staticmethod
     def from_chunks(
@@ -170,6 +155,30 @@ class LinearModel(Problem):
         model.loss, model._y, model._offset = loss, y, offset
         return model
 
+    # Setting up.
+
+    def _load(self, X: Any, y: Any, sample_weight: Any, offset: Any, l2: Any, l1: Any) -> None:
+        with using_threads():
+            self._matrix = as_matrix(X)
+            rows, self.n_features = self._matrix.shape
+            self._y = self.loss._targets(finite_array("y", y, (rows,)))
+            self.n_outputs = self.loss._outputs(self._y)
+            self._set_penalty(l2, l1)
+            offset_shape = (rows,) if self.n_outputs == 1 else (rows, self.n_outputs)
+            self._offset = None if offset is None else finite_array("offset", offset, offset_shape)
+            self._weights = (
+                None if sample_weight is None else nonnegative_array("sample_weight", sample_weight, rows)
+            )
+        self.n_samples: int = rows
+        self._rows: Any = None  # The rows of X in use, if not all. The other arrays hold only those.
+        self._total_weight = float(rows)  # Before the weights were made to sum to 1.
+        if self._weights is not None:
+            if not self._weights.any():
+                raise ValueError("sample_weight must not be zero in every row")
+            self._total_weight = 1.0
+            self._keep_rows(None if self._weights.all() else np.flatnonzero(self._weights))
+            self._check_weights()
+
     def _set_loss(self, loss: str | Loss, intercept: bool) -> None:
         self.loss = as_loss(loss)
         choice("intercept", intercept, (True, False))
@@ -229,10 +238,8 @@ class LinearModel(Problem):
             case Trait.HINGE:
                 return self.loss == hinge
             case Trait.KERNEL:
-                is_in_memory = self._has(Trait.LINEAR)
-                return (
-                    is_in_memory and self._is_ridge and self.n_outputs == 1 and fits_in_memory(self.n_samples)
-                )
+                has_kernel = self._has(Trait.LINEAR) and self._is_ridge and self.n_outputs == 1
+                return has_kernel and fits_in_memory(self.n_samples)
             case Trait.SMALL:
                 return fits_in_memory(self.size)
         return trait in (Trait.GLM, Trait.LINEAR, Trait.ROWS, Trait.SAMPLES, Trait.GRADIENT)
@@ -292,9 +299,11 @@ class LinearModel(Problem):
         return assess(self, x, settings)
 
     def _nonsmooth_value(self, x: Array) -> float:
-        return (
-            float((self._l1[:, None] * np.abs(x).reshape(-1, self.n_outputs)).sum()) if self._has_l1 else 0.0
-        )
+        return self._weighted_norm(self._l1, x) if self._has_l1 else 0.0
+
+    def _weighted_norm(self, weights: Array, x: Array) -> float:
+        """The l1 norm of `x`, with one weight for each column."""
+        return float((weights[:, None] * np.abs(x).reshape(-1, self.n_outputs)).sum())
 
     def _rounding_level(self, x: Array | None = None) -> float:
         level = self.loss._rounding_level(self._y, 0.0)
@@ -303,7 +312,7 @@ class LinearModel(Problem):
         objective = self._objective()
         moments = objective.moments()
         sizes = np.append(np.sqrt(moments.spread + moments.mean**2), [1.0] * self.intercept)
-        terms = float((sizes[:, None] * np.abs(x).reshape(-1, self.n_outputs)).sum())
+        terms = self._weighted_norm(sizes, x)
         # A huge x must not excuse a huge gap.
         cap = 1e-6 * objective.evaluate(self._head_start()).value
         return max(level, min(self.loss._rounding_level(self._y, terms), cap))
@@ -317,42 +326,17 @@ class LinearModel(Problem):
         return self._offset is not None
 
     def _lacks_optimum(self, value: float, is_masked: bool) -> str | None:
-        if not is_masked and value > 1 / self.n_samples:
-            return None
-        row_level = self.loss._separation_level(self._y)
-        if not row_level and not self.loss._can_separate:
-            return None
-        is_constant = self.intercept and (self._y == self._y[0]).all()
-        level = 0.5 * self._lightest_weight * row_level
-        is_certain = is_constant or (self._is_unpenalised and not self._has_offset)
-        has_free_feature = not np.all(self.l2 + self.l1)
-        if value < level * (1 if is_certain else 1e-20 * has_free_feature):
-            cause = "every target is the same" if is_constant else "the classes are separable"
-            return (
-                f"{cause}, so there is no finite optimum{'' if is_constant else '; add a penalty such as l2'}"
-            )
-        if is_masked and (reason := self._never_attains_infimum()):
-            return reason
-        if is_masked and has_free_feature and self.loss._can_separate:
-            return (
-                "some rows are separable from the rest, so there is no finite optimum: the objective is "
-                "at its infimum, but some coefficients grow without limit; add a penalty such as l2"
-            )
-        return None
+        return separation.shown_by_run(self, value, is_masked)
 
     def _never_attains_infimum(self) -> str | None:
-        has_classes = self.intercept and self.n_outputs > 1
-        if has_classes and np.count_nonzero(np.bincount(self._y.astype(np.intp))) < self.n_outputs:
-            return "some class has no rows, so there is no finite optimum"
-        return None
+        return separation.shown_by_data(self)
 
     def _is_hopeless(self, x: Array) -> bool:
-        if not self._is_convex or np.abs(x).max() < 1e6:
+        if not self._is_convex or np.abs(x).max() < _FAR:
             return False
         usual = self.value(self._head_start())
-        return 0 < 1e9 * usual < self.value(x) < np.inf
+        return 0 < _HOPELESS * usual < self.value(x) < np.inf
 
 
-def fits_in_memory(size: int) -> bool:
-    """Whether the few copies of a dense Hessian that Newton's method holds fit in this machine."""
-    return size < 2000 or 5 * 8 * size**2 < os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+# So that help() and notebooks show the real arguments.
+update_wrapper(LinearModel.__new__, LinearModel.__init__, assigned=())

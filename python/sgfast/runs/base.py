@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._validation import Array
+from .._validation import Array, checked_seed, number
 from ..problems.base import Problem
 from ..result import Status
 
@@ -25,6 +25,14 @@ class Settings:
     x0: Array | None = None
     tol: float | None = None
     seed: int = 0
+
+    @staticmethod
+    def checked(problem: Problem, x0: Any = None, tol: Any = None, seed: Any = 0) -> "Settings":
+        return Settings(
+            None if x0 is None else problem._checked_point("x0", x0),
+            None if tol is None else number("tol", tol),
+            checked_seed("seed", seed),
+        )
 
 
 class Verdict(NamedTuple):
@@ -47,6 +55,7 @@ class Answer(NamedTuple):
 class Run(ABC):
     """How the driver divides the work into calls of `advance` must not change the result."""
 
+    solver: Any  # Compiled. A run that is made of other runs has none, and overrides `x` and `updates`.
     verdict: Verdict | None = None  # Set once the run has ended of its own accord.
     epoch_updates: int = 1
     digits: float = 0.0  # Roughly how many of the optimal value it has gained, if it can tell.
@@ -58,12 +67,12 @@ class Run(ABC):
         self.tol = DEFAULT_TOL if settings.tol is None else settings.tol
 
     @property
-    @abstractmethod
-    def x(self) -> Array: ...
+    def x(self) -> Array:
+        return self.solver.x
 
     @property
-    @abstractmethod
-    def updates(self) -> int: ...
+    def updates(self) -> int:
+        return self.solver.updates
 
     @property
     @abstractmethod
@@ -76,9 +85,9 @@ class Run(ABC):
     @abstractmethod
     def finish(self, verdict: Verdict) -> Answer: ...
 
-    @abstractmethod
     def default_budget(self) -> tuple[float, float]:
         """The updates and passes allowed when the caller sets no limit."""
+        return self.method._default_iterations, math.inf
 
     def known(self) -> tuple[float, float] | None:
         """The value and gradient norm at `x`, if the run has them anyway."""
@@ -105,5 +114,5 @@ class Run(ABC):
 
 def relative_gap(gap: float, value: float, rounding_level: float) -> float:
     """No built-in loss is negative, so the gap is at most the value itself."""
-    gap = min(gap, value) if gap == gap else value
+    gap = value if math.isnan(gap) else min(gap, value)
     return (gap - rounding_level) / value if gap > rounding_level else 0.0

@@ -4,7 +4,6 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from .._native import core
-from .._validation import Array
 from ..problems.base import Problem
 from ..result import Status
 from .base import CONVERGED, DEFAULT_TOL, STALLED, Answer, Run, Settings, Verdict, relative_gap
@@ -14,7 +13,9 @@ if TYPE_CHECKING:
     from ..methods import Method
 
 _DEFAULT_PASSES = 100_000
-_SQUARED_ROUNDING = 1e-29
+_SQUARED_ROUNDING = 1e-29  # The square of about a dozen roundings.
+# A solver is spent once it expects to gain, and has just gained, less than these shares of the value.
+_SPENT_ESTIMATE, _SPENT_GAIN = 1e-16, 1e-12
 
 
 class BatchRun(Run):
@@ -42,19 +43,8 @@ class BatchRun(Run):
             raise ValueError("the gradient is NaN at the starting point; choose another x0")
 
     @property
-    def x(self) -> Array:
-        return self.solver.x
-
-    @property
-    def updates(self) -> int:
-        return self.solver.updates
-
-    @property
     def passes(self) -> float:
         return self.objective.passes
-
-    def default_budget(self) -> tuple[float, float]:
-        return self.method._default_iterations, math.inf
 
     def known(self) -> tuple[float, float]:
         return self.solver.value, self.solver.gradient_norm
@@ -70,8 +60,8 @@ class BatchRun(Run):
         solver = self.solver
         value = solver.value
         gain, self._value = self._value - value, value
-        is_spent = solver.stalled or (solver.estimate < 1e-16 * value and gain < 1e-12 * value)
-        is_escaping = solver.masked and is_spent
+        is_spent = solver.estimate < _SPENT_ESTIMATE * value and gain < _SPENT_GAIN * value
+        is_escaping = solver.masked and (solver.stalled or is_spent)
         if reason := self.problem._lacks_optimum(value, is_escaping):
             return Verdict(Status.NO_OPTIMUM, reason)
         if solver.stalled:
@@ -90,8 +80,8 @@ class BatchRun(Run):
         solver = self.solver
         gap = solver.gap if solver.gap < math.inf else solver.unconfirmed_gap
         if not self.problem._is_convex:
-            gap = max(gap - self._rounding_level, 0.0)
-            return Answer(verdict, self.x, solver.value, gap and gap / max(abs(solver.value), 1e-300))
+            gap = max(gap - self._rounding_level, 0.0) / max(abs(solver.value), 1e-300)
+            return Answer(verdict, self.x, solver.value, gap)
         is_bound = self._gap_is_bound or gap >= solver.value
         return Answer(
             verdict, self.x, solver.value, relative_gap(gap, solver.value, self._rounding_level), is_bound
@@ -128,7 +118,7 @@ class StationaryRun(BatchRun):
     def _judge(self) -> Verdict | None:
         solver, test = self.solver, self._test
         updates, value, estimate = self.updates, solver.value, solver.estimate
-        if updates & (updates - 1) == 0:
+        if updates.bit_count() <= 1:  # At powers of two, since reading x copies it.
             test.note(solver.x)
         if reason := self.problem._lacks_optimum(value, False):
             return Verdict(Status.NO_OPTIMUM, reason)
@@ -142,6 +132,7 @@ class StationaryRun(BatchRun):
 
         answer = test.assess(solver.x, effort=updates, is_final=solver.stalled, is_stuck=solver.stalled)
         if answer.verdict.status is Status.LIMIT and not solver.stalled:
+            # Wait until the estimate has fallen by somewhat more than the factor that the test missed by.
             self._promising = estimate * min(max(self.tol / answer.gap, 1e-6), 0.25) ** 1.5
             self._overdue = 1.5 * updates + 10
             return None

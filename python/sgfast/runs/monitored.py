@@ -10,7 +10,7 @@ import numpy as np
 from .._validation import Array
 from ..problems.base import Problem, Trait
 from ..result import Status
-from .base import DEFAULT_TOL, Answer, Run, Settings, Verdict
+from .base import DEFAULT_TOL, STALLED, Answer, Run, Settings, Verdict
 from .stationarity import ENDLESS, STUCK, Stationarity
 
 if TYPE_CHECKING:
@@ -18,15 +18,14 @@ if TYPE_CHECKING:
 
 _DIVERGED = Verdict(Status.DIVERGED, "the iterates blew up; take a smaller step, or leave it to be derived")
 _BLOWN_UP = 1e6  # Times the value at the start.
+_CHECK_SPACING = 8  # Checks are apart by about one part in this many of the updates so far.
 
 
 class MonitoredRun(Run):
     """Checks the gap at update counts that grow geometrically, so that checks stay a small part of the cost.
 
-    `solver` has `x` and `updates`, and `diverged` if it can.
+    `solver` has `diverged` if it can diverge.
     """
-
-    solver: Any
 
     def __init__(self, problem: Problem, method: "Method", settings: Settings, start: Array) -> None:
         super().__init__(problem, method, settings)
@@ -48,14 +47,6 @@ class MonitoredRun(Run):
     def _review(self, value: float, previous: float) -> None:
         """A chance to react to the values at the last two checks."""
 
-    @property
-    def x(self) -> Array:
-        return self.solver.x
-
-    @property
-    def updates(self) -> int:
-        return self.solver.updates
-
     def known(self) -> tuple[float, float] | None:
         return self._checked[1:] if self._checked and self._checked[0] == self.updates else None
 
@@ -63,7 +54,9 @@ class MonitoredRun(Run):
         if self.tol > 0:
             if self._next_check <= self.updates:
                 interval = self._between_checks()
-                self._next_check = self.updates + interval * max(1, self.updates // (8 * interval))
+                self._next_check = self.updates + interval * max(
+                    1, self.updates // (_CHECK_SPACING * interval)
+                )
             max_updates = min(max_updates, self._next_check - self.updates)
         self._advance(max_updates, max_passes)
         if getattr(self.solver, "diverged", False):
@@ -118,3 +111,26 @@ class MonitoredRun(Run):
         if not math.isfinite(value):
             return True
         return value > _BLOWN_UP and value > _BLOWN_UP * abs(self.evaluate(self._start)[0])
+
+
+class UnconfirmedRun(MonitoredRun):
+    """A descent solver whose preconditioner says too little about the gap."""
+
+    def __init__(
+        self, problem: Problem, method: "Method", settings: Settings, objective: Any, solver: Any
+    ) -> None:
+        super().__init__(problem, method, settings, solver.x)
+        self.solver = solver
+        self._objective = objective
+
+    @property
+    def passes(self) -> float:
+        return self._objective.passes
+
+    def known(self) -> tuple[float, float]:
+        return self.solver.value, self.solver.gradient_norm
+
+    def _advance(self, max_updates: int, max_passes: float) -> None:
+        self.solver.advance(0.0, 0.0)
+        if self.solver.stalled and self.tol > 0:
+            self.verdict = STALLED

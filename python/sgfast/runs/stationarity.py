@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._native import core
-from .._validation import Array
+from .._validation import EPSILON, Array
 from ..problems.base import Problem, Trait
 from ..result import Status
 from .base import CONVERGED, DEFAULT_TOL, Answer, Settings, Verdict
@@ -23,8 +23,8 @@ STUCK = Verdict(
 )
 ENDLESS = 1e120  # No optimum lies this far out, or this far down.
 
-_EPSILON = float(np.finfo(np.float64).eps)
 _LEAST_PRODUCTS = 50
+_MOST_PROXIMAL_STEPS = 200
 # The least curvature, relative to the preconditioner's, along which a slope must not go unnoticed.
 _WEAKEST_IN_FEW, _WEAKEST_IN_MANY, _FEW = 1e-12, 1e-6, 200
 
@@ -54,7 +54,7 @@ class Stationarity:
 
     def target(self, value: float) -> float:
         """The fall that is small enough, unless the minimum is 0."""
-        fall = max(self.first_value - value, 100 * _EPSILON * abs(value) / self._tol)
+        fall = max(self.first_value - value, 100 * EPSILON * abs(value) / self._tol)
         return self._tol * min(abs(value), fall)
 
     def is_near_zero(self, value: float) -> bool:
@@ -82,7 +82,7 @@ class Stationarity:
             target,
             math.inf if is_final or may_be_zero else target,
             _WEAKEST_IN_FEW if is_few else _WEAKEST_IN_MANY,
-            max(effort, _LEAST_PRODUCTS, 2 * len(x) * is_few),
+            max(effort, _LEAST_PRODUCTS, 2 * len(x) if is_few else 0),
         )
         fall = decrement.gap
         gap = self.relative(fall, target)
@@ -120,7 +120,9 @@ class Stationarity:
         from ..methods import ProxNewton
 
         run = self._problem._run_of(ProxNewton(), replace(self._settings, x0=x, tol=self._tol / 4))
-        while run.verdict is None and run.updates < 200 and value - run.known()[0] <= target:  # type: ignore[index]
+        while (
+            run.verdict is None and run.updates < _MOST_PROXIMAL_STEPS and value - run.solver.value <= target
+        ):
             run.advance(1, math.inf)
         reached = run.finish(run.verdict or SHORT)
         return max(value - reached.value, 0) + reached.gap * abs(reached.value)
@@ -128,5 +130,6 @@ class Stationarity:
 
 def _rounding_level(curvature: Any, x: Array) -> float:
     """The rise from an error of a few dozen roundings in every parameter."""
-    error = 32 * _EPSILON * x * np.cos(np.arange(len(x)) ** 2.0)
+    pattern = np.cos(np.arange(len(x)) ** 2.0)  # As good as random, and the same every time.
+    error = 32 * EPSILON * x * pattern
     return float((error * curvature.multiply(error)).sum())

@@ -12,7 +12,7 @@ from ..methods import SGD
 from ..methods.preconditioners import is_named
 from ..methods.sgd import plan_sgd
 from ..problems import LinearModel, Problem
-from ..problems.linear import fits_in_memory
+from ..problems.memory import fits_in_memory
 from ..runs import Settings
 from .spectrum import DENSE_LIMIT, ROUNDING, matrix_root
 

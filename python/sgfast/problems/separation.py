@@ -1,0 +1,51 @@
+"""Why a linear model has no finite optimum, where that can be shown. None means that it cannot."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from .linear import LinearModel
+
+_CURE = "add a penalty such as l2"
+# With offsets or some penalty, a low value proves nothing, and must be this much lower to count.
+_BEYOND_DOUBT = 1e-20
+
+
+def shown_by_data(model: "LinearModel") -> str | None:
+    has_classes = model.intercept and model.n_outputs > 1
+    if has_classes and np.count_nonzero(np.bincount(model._y.astype(np.intp))) < model.n_outputs:
+        return "some class has no rows, so there is no finite optimum"
+    return None
+
+
+def shown_by_run(model: "LinearModel", value: float, is_masked: bool) -> str | None:
+    """For a run that has reached `value`. If `is_masked`, it gains no more, yet some rows still move."""
+    if not is_masked and value > 1 / model.n_samples:
+        return None
+    row_level = model.loss._separation_level(model._y)
+    if not row_level and not model.loss._can_separate:
+        return None
+
+    is_constant = model.intercept and (model._y == model._y[0]).all()
+    is_certain = is_constant or (model._is_unpenalised and not model._has_offset)
+    has_free_feature = not np.all(model.l2 + model.l1)
+    # Below this value, even the lightest row's loss is under `row_level`.
+    level = 0.5 * model._lightest_weight * row_level
+    if not is_certain:
+        level *= _BEYOND_DOUBT if has_free_feature else 0.0
+    if value < level:
+        if is_constant:
+            return "every target is the same, so there is no finite optimum"
+        return f"the classes are separable, so there is no finite optimum; {_CURE}"
+
+    if not is_masked:
+        return None
+    if reason := shown_by_data(model):
+        return reason
+    if has_free_feature and model.loss._can_separate:
+        return (
+            "some rows are separable from the rest, so there is no finite optimum: the objective is "
+            f"at its infimum, but some coefficients grow without limit; {_CURE}"
+        )
+    return None
