@@ -166,6 +166,18 @@ def test_an_unbounded_function_has_no_optimum(method):
     assert result.status is sg.Status.NO_OPTIMUM
 
 
+@each(UNIT_FREE)
+@pytest.mark.parametrize(
+    "fun",
+    [lambda x: (np.exp(-x), -np.exp(-x)), lambda x: (np.logaddexp(0, -x), -1 / (1 + np.exp(x)))],
+    ids=["exponential", "logistic"],
+)
+def test_a_gradient_that_underflows_is_no_optimum(method, fun):
+    with pytest.warns(sg.ConvergenceWarning, match="underflows"):
+        result = sg.minimize(sg.Function(fun), method, x0=[0])
+    assert result.status is sg.Status.STALLED
+
+
 @each(BATCH)
 def test_a_wrong_gradient_stalls(method):
     with pytest.warns(sg.ConvergenceWarning, match="check_gradient"), np.errstate(all="ignore"):

@@ -7,7 +7,7 @@ from .._native import core
 from ..problems.base import Problem
 from ..result import Status
 from .base import CONVERGED, DEFAULT_TOL, STALLED, Answer, Run, Settings, Verdict, relative_gap
-from .stationarity import ENDLESS, STUCK, Stationarity
+from .stationarity import ENDLESS, FADED, STUCK, UNDERFLOW, Stationarity
 
 if TYPE_CHECKING:
     from ..methods import Method
@@ -122,6 +122,8 @@ class StationaryRun(BatchRun):
             test.note(solver.x)
         if reason := self.problem._lacks_optimum(value, False):
             return Verdict(Status.NO_OPTIMUM, reason)
+        if 0 < value < UNDERFLOW and test.is_fading(solver.x, value):
+            return FADED
         if solver.gap <= test.target(value) and self._trusts_the_solver():
             self._answer = Answer(CONVERGED, solver.x, value, test.relative(solver.gap, test.target(value)))
             return CONVERGED

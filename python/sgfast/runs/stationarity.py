@@ -21,6 +21,10 @@ STUCK = Verdict(
     Status.STALLED,
     "no step lowers the objective; it may be noisy or not smooth, or its gradient wrong (see check_gradient)",
 )
+FADED = Verdict(
+    Status.STALLED, "the objective underflows while the parameters still move; it may have no finite optimum"
+)
+UNDERFLOW = 1e-290  # A little further down, a gradient rounds to 0 and any point looks stationary.
 ENDLESS = 1e120  # No optimum lies this far out, or this far down.
 
 _LEAST_PRODUCTS = 50
@@ -44,6 +48,7 @@ class Stationarity:
         self._tol = settings.tol or DEFAULT_TOL
         self._objective = objective
         self._reach = np.abs(start)
+        self._faint_point: Array | None = None
         self.first_value = self._evaluate(start)[1] if value is None else value
         if not math.isfinite(self.first_value):
             raise ValueError(f"the objective is {self.first_value} at the starting point; choose another x0")
@@ -59,6 +64,13 @@ class Stationarity:
 
     def is_near_zero(self, value: float) -> bool:
         return abs(value) <= self._tol * (self.first_value - value)
+
+    def is_fading(self, x: Array, value: float) -> bool:
+        """Whether `x` has moved since the last call. For values below `UNDERFLOW`, as far out on exp(-x)."""
+        before, self._faint_point = self._faint_point, x
+        if before is None or not self.is_near_zero(value):
+            return False
+        return bool((np.abs(x - before) > self._tol * np.maximum(self._reach, np.abs(x))).any())
 
     def assess(self, x: Array, *, effort: int = 0, is_final: bool = True, is_stuck: bool = False) -> Answer:
         """`effort` allows that many products. A check that is not final may understate a gap that fails."""
