@@ -10,7 +10,7 @@ import numpy as np
 from .._matrix import as_matrix
 from .._native import core
 from .._threads import using_threads
-from .._validation import Array, choice, finite_array, nonnegative_array, number
+from .._validation import LARGEST, Array, choice, finite_array, nonnegative_array, number
 from ..losses import Loss, as_loss, hinge
 from ..pieces.dask_input import is_dask
 from . import separation
@@ -332,7 +332,7 @@ class LinearModel(Problem):
         return separation.shown_by_data(self)
 
     def _is_hopeless(self, x: Array) -> bool:
-        if not self._is_convex or np.abs(x).max() < _FAR:
+        if not self._is_convex or not _FAR <= np.abs(x).max() <= LARGEST:
             return False
         usual = self.value(self._head_start())
         return 0 < _HOPELESS * usual < self.value(x) < np.inf

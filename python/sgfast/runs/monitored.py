@@ -54,9 +54,8 @@ class MonitoredRun(Run):
         if self.tol > 0:
             if self._next_check <= self.updates:
                 interval = self._between_checks()
-                self._next_check = self.updates + interval * max(
-                    1, self.updates // (_CHECK_SPACING * interval)
-                )
+                intervals = max(1, self.updates // (_CHECK_SPACING * interval))
+                self._next_check = self.updates + intervals * interval
             max_updates = min(max_updates, self._next_check - self.updates)
         self._advance(max_updates, max_passes)
         if getattr(self.solver, "diverged", False):
