@@ -17,6 +17,10 @@ LARGEST = 1e140
 SMALLEST = 1e-140
 EPSILON = float(np.finfo(np.float64).eps)
 
+# The built-in types come first, since a test against an abstract one is slow.
+_REALS = float, int, Real
+_INTEGERS = int, Integral
+
 # What the core requires of an array that it reads in place.
 IN_PLACE: Any = ("C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY")
 
@@ -25,7 +29,7 @@ def number(
     name: str, value: Any, *, least: float = 0.0, strict: bool = False, below: float = math.inf
 ) -> float:
     """A real number from `least` (excluded if `strict`) up to, but not including, `below`."""
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, _REALS):
         raise TypeError(f"{name} must be a number, not {value!r}")
     result = float(value)
     if not (least < result < below or (result == least and not strict and math.isfinite(least))):
@@ -36,7 +40,7 @@ def number(
 
 
 def integer(name: str, value: Any, *, least: int = 1, most: int = 2**62) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, _INTEGERS):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if not least <= int(value) <= most:
         limit = f"at least {least}" if int(value) < least else f"at most {most}"

@@ -26,7 +26,8 @@ class Method(ABC):
     def _checked_run(self, problem: Problem, settings: Settings) -> Run:
         for trait in self._needs():
             if not problem._has(trait):
-                raise ValueError(f"{type(self).__name__} needs {trait.value}. {_advice(problem)}")
+                name = type(self).__name__ + ("" if trait in self.needs else " with these arguments")
+                raise ValueError(f"{name} needs {trait.value}. {_advice(problem)}")
         return problem._run_of(self, settings)
 
 

@@ -188,9 +188,10 @@ class LinearModel(Problem):
         self.l2, self.l1 = self._checked_penalty("l2", l2), self._checked_penalty("l1", l1)
         self._l2, self._l1 = np.zeros((2, self.n_features + self.intercept))
         self._l2[: self.n_features], self._l1[: self.n_features] = self.l2, self.l1
-        self._has_l1 = bool(np.any(self.l1))
-        self._is_ridge = bool(np.all(self.l2))
-        self._is_unpenalised = not self._has_l1 and not np.any(self.l2)
+        ridged = int(np.count_nonzero(self._l2))
+        self._has_l1 = bool(np.count_nonzero(self._l1))
+        self._is_ridge = ridged == self.n_features
+        self._is_unpenalised = not self._has_l1 and ridged == 0
 
     def _checked_penalty(self, name: str, penalty: Any) -> Any:
         if np.ndim(penalty) == 0:
