@@ -1,4 +1,4 @@
-"""The plot of a gap along a run. It needs matplotlib: `pip install sgfast[plot]`."""
+"""The plot of a gap along a run. It needs matplotlib: `pip install "sgfast[plot]"`."""
 
 import math
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ def plot_gap(
     times, updates = clocks[against], clocks["updates"]
     if np.isnan(times).any():
         raise ValueError(f"this run has no {against}; plot it against updates or seconds")
-    is_gap = optimal_value == optimal_value
+    is_gap = optimal_value == optimal_value  # Not NaN. `number` refuses what is no number at all.
     if is_gap:
         values = values - number("optimal_value", optimal_value, least=-math.inf)
     if bound is not None:

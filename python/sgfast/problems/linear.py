@@ -264,10 +264,12 @@ class LinearModel(Problem):
         """For each shifted feature, the mean size of an entry, where each counts by its size."""
         return core.typical_entries(self._design(), shift)
 
+    def _slopes(self, x: Array) -> Array:
+        """The derivatives of each row's loss by its predictions."""
+        return self.loss._compiled(self.n_outputs).evaluate(self._y, self._objective().predictions(x))[1]
+
     def _mean_squared_slope(self, x: Array) -> float:
-        predictions = self._objective().predictions(x)
-        slopes = self.loss._compiled(self.n_outputs).evaluate(self._y, predictions)[1]
-        return float(np.square(slopes).sum()) / self.n_samples
+        return float(np.square(self._slopes(x)).sum()) / self.n_samples
 
     def _evaluate(self, x: Any) -> tuple[Any, Any]:
         objective = self._objective()

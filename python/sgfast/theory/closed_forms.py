@@ -7,10 +7,11 @@ import numpy as np
 from .. import losses
 from .._validation import Array
 from ..problems import LinearModel
-from .coordinates import Rows, slopes_at
+from .coordinates import Rows
 from .spectrum import largest_eigenvalue, largest_relative_eigenvalue, smallest_eigenvalue
 
 _SOLVE_WORK = 2e7  # Multiply-adds allowed for each solve with a large ridge Hessian.
+# Each loss with its largest curvature, rounded up, and its largest slope.
 _LIMITS = (
     (losses.squared, 1.0, math.inf),
     (losses.logistic, 0.25, 1.0),
@@ -44,7 +45,7 @@ def closed_forms(problem: LinearModel, rows: Rows, optimum: Array, short_steps: 
         return {**known, "noise": slope**2 * float(sizes.mean()), "noise_growth": 0.0}
 
     # Var g <= 2 Var g* + 2 Var (g - g*), where g* is the same sample's gradient at the optimum.
-    slopes = slopes_at(problem, optimum)
+    slopes = problem._slopes(optimum)
     mean_gradient = rows.matrix.T @ (rows.weights * slopes) / len(slopes)
     noise = 2 * max(0.0, float((sizes * slopes**2).mean() - mean_gradient @ mean_gradient))
     # The rows' gradients are co-coercive, which bounds the second term. For ridge it can be found exactly.

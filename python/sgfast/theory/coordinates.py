@@ -64,14 +64,12 @@ class Rows:
 
     def __init__(self, problem: LinearModel, change: Any) -> None:
         stored, count = problem._matrix, problem.n_samples
-        X: Any = stored.values
-        if stored.is_sparse:
-            if not sparse.issparse(change) and count * problem.size > _MOST_DENSE_ENTRIES:
-                raise ValueError(
-                    f"a dense preconditioner would fill in {count} x {problem.size} entries of a sparse X, "
-                    f'and the limit is {_MOST_DENSE_ENTRIES:g}; try "diagonal"'
-                )
-            X = sparse.csr_array((stored.values, stored.columns, stored.starts), shape=stored.shape)
+        if stored.is_sparse and not sparse.issparse(change) and count * problem.size > _MOST_DENSE_ENTRIES:
+            raise ValueError(
+                f"a dense preconditioner would fill in {count} x {problem.size} entries of a sparse X, "
+                f'and the limit is {_MOST_DENSE_ENTRIES:g}; try "diagonal"'
+            )
+        X = stored.as_array()
         if problem._rows is not None:
             X = X[problem._rows]
         if problem.intercept:
@@ -94,11 +92,6 @@ class Rows:
         if self.is_small:
             return _dense(self.matrix.T @ (scaling @ self.matrix))
         return aslinearoperator(self.matrix.T) @ aslinearoperator(scaling) @ aslinearoperator(self.matrix)
-
-
-def slopes_at(problem: LinearModel, x: Array) -> Array:
-    """The derivative of each row's loss by its prediction."""
-    return problem.loss._compiled(1).evaluate(problem._y, problem._objective().predictions(x))[1]
 
 
 def _dense(matrix: Any) -> Array:

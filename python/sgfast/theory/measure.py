@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._driver import check_problem
 from .._optimum import reference_optimum
 from .._threads import using_threads
 from .._validation import Array, choice, integer
@@ -38,8 +39,7 @@ def constants(
         short_steps: For a strongly convex model whose loss has a bounded slope, measure the noise at the
             optimum and let it grow from there. That lowers a well-fitted model's floor, and its safe step.
     """
-    if not isinstance(problem, Problem):
-        raise TypeError(f"problem must be a problem such as LinearModel(...), not {type(problem).__name__}")
+    check_problem(problem)
     for trait in (Trait.SMOOTH, Trait.NO_L1):
         if not problem._has(trait):
             raise ValueError(f"Assumption 1, a Lipschitz gradient, needs {trait.value}")
@@ -86,4 +86,4 @@ def _exact(problem: Problem) -> Problem:
 
 def starting_point(problem: Problem, x0: Any) -> Array:
     """Where `SGD` starts when it is given a step."""
-    return problem._start(Settings(None if x0 is None else problem._checked_point("x0", x0)), textbook=True)
+    return problem._start(Settings.checked(problem, x0), textbook=True)
