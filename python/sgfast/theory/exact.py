@@ -11,7 +11,7 @@ from ..problems import LinearModel
 from ..problems.base import Trait
 from ..schedules import tabulate
 from .assumptions import textbook_parts, update_counts
-from .coordinates import Rows, change_of_coordinates, slopes_at
+from .coordinates import Rows, change_of_coordinates
 from .measure import starting_point
 from .spectrum import DENSE_LIMIT, matrix_root
 
@@ -45,7 +45,7 @@ def exact_ridge_gap(problem: LinearModel, method: SGD, updates: Any, *, x0: Any 
     error = root @ (root.T @ (change.T @ problem.gradient(start)))
 
     # With u = (error, 1), row i's residual is extended[i] . u, so E u u' holds all that matters.
-    extended = np.column_stack([X, slopes_at(problem, start) - X @ error])
+    extended = np.column_stack([X, problem._slopes(start) - X @ error])
     weighted = rows.weights[:, None] * X
     mean_gradient = weighted.T @ extended / len(X)
     moments = np.outer(np.append(error, 1), np.append(error, 1))
