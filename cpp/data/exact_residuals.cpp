@@ -17,9 +17,20 @@ inline void add_product(double a, double b, double& high, double& low) {
   high = sum;
 }
 
+// Folds the first 2 * kHalf unevaluated sums into the first.
+template <Index kHalf>
+void fold_chains(double* highs, double* lows) {
+#pragma omp simd
+  for (Index c = 0; c < kHalf; ++c) {
+    add_product(highs[kHalf + c], 1, highs[c], lows[c]);
+    lows[c] += lows[kHalf + c];
+  }
+  if constexpr (kHalf > 1) fold_chains<kHalf / 2>(highs, lows);
+}
+
 template <class Row>
 void add_dot(Row row, const double* x, double& high, double& low) {
-  constexpr Index kChains = 16;
+  constexpr Index kChains = 8;
   Index k = 0;
   if (row.size >= 2 * kChains) {
     double highs[kChains] = {};
@@ -30,10 +41,9 @@ void add_dot(Row row, const double* x, double& high, double& low) {
         add_product(row.value(k + c), x[row.column(k + c)], highs[c], lows[c]);
       }
     }
-    for (Index c = 0; c < kChains; ++c) {
-      add_product(highs[c], 1, high, low);
-      low += lows[c];
-    }
+    fold_chains<kChains / 2>(highs, lows);
+    add_product(highs[0], 1, high, low);
+    low += lows[0];
   }
   for (; k < row.size; ++k) add_product(row.value(k), x[row.column(k)], high, low);
 }
