@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ._validation import Array
-from .losses import hinge, squared
+from .losses import hinge, squared, squared_hinge
 from .methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG, ProxNewton, general
 from .methods.curvature import is_least_squares
 from .problems import LinearModel
@@ -44,7 +44,7 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     if costs.favours_diagonal:
         if problem._is_ridge and _row_norm(problem) < 0.5 * _total_penalty(problem):
             yield LBFGS("diagonal"), 5
-        elif may_use_dual and _suits_dual_ascent(problem):
+        elif may_use_dual and _suits_dual_ascent(problem) and not _suits_threaded_passes(problem):
             yield SDCA(), 5
         patience = factor_cost / _DIGITS
         yield NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000))), patience
@@ -56,6 +56,11 @@ def _suits_dual_ascent(problem: LinearModel) -> bool:
     """It needs rows that are short beside the penalty, or so few and sparse that they barely overlap."""
     is_wide = problem._matrix.is_sparse and problem.n_features > 5 * problem.n_samples
     return _row_norm(problem) < (1e12 if is_wide else 100) * _total_penalty(problem)
+
+
+def _suits_threaded_passes(problem: LinearModel) -> bool:
+    """With several rows a column, a diagonal is as quick as dual ascent, unless that can skip rows."""
+    return problem.n_samples > 5 * problem.n_features and problem.loss != squared_hinge
 
 
 def _row_norm(problem: LinearModel) -> float:

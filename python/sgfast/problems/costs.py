@@ -14,6 +14,7 @@ from .linear import LinearModel
 _TRIFLE = 2e6
 _LARGEST_FACTOR = 6000  # Rows and columns.
 _CHOLESKY_SPEED = 150  # size**3 over its work.
+_CACHED_WIDTH = 700
 _CONJUGATE_GRADIENT_PASSES = 80  # About what a diagonal preconditioner needs on kind data.
 
 
@@ -43,6 +44,8 @@ class Costs:
             / (2 if self._is_sparse else 200)
         )
         work = problem.n_outputs * (gram + width**3 / _CHOLESKY_SPEED)
+        if self._is_sparse:  # Scattered sums slow down as their matrix outgrows the cache.
+            work *= max(1, width / _CACHED_WIDTH)
         return 0.0 if work < _TRIFLE / 4 else self._rebuilds * work / self._pass
 
     @property
@@ -57,9 +60,8 @@ class Costs:
             if self._is_sparse
             else self._length / 100
         )
-        return (
-            rows**2 * overlap + self._rebuilds**2 * rows**3 / _CHOLESKY_SPEED
-        ) / self._pass + 15 * self._rebuilds
+        iterating = 15 if self._rebuilds == 1 else 85  # Each use of the factor reads X twice.
+        return (rows**2 * overlap + self._rebuilds**2 * rows**3 / _CHOLESKY_SPEED) / self._pass + iterating
 
     @property
     def newton(self) -> float:
