@@ -116,6 +116,16 @@ def test_classes_against_the_rest():
         est.SGDClassifier().partial_fit(STANDARD, labels)
 
 
+def test_classes_on_threads_are_fitted_as_each_is_alone():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(6000, 40))
+    y = (X[:, :3] + rng.normal(size=(6000, 3))).argmax(axis=1)
+    model = est.SGDClassifier("log_loss", max_iter=3, tol=None)
+    together = model.fit(X, y).coef_.copy()
+    for k in range(3):
+        assert_allclose(model.fit(X, y == k).coef_[0], together[k], atol=1e-3)
+
+
 def test_stopping_rules_and_solvers():
     assert estimator("log_loss", tol=None, max_iter=3).fit(X, SIGNS).n_iter_ == 3
     assert estimator("log_loss", early_stopping=True).fit(X, SIGNS).n_iter_ < 50

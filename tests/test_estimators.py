@@ -1,5 +1,6 @@
 """The estimators against scikit-learn's checks, its fits and its tools."""
 
+import itertools
 import pickle
 import pickletools
 import subprocess
@@ -157,6 +158,54 @@ def test_least_squares_with_many_solutions_returns_the_shortest(shape, intercept
     if layout is np.asarray:
         assert ours.rank_ == theirs.rank_
         assert_allclose(ours.singular_[: ours.rank_], theirs.singular_[: ours.rank_])
+
+
+def test_several_targets_are_fitted_as_each_is_alone():
+    rng = np.random.default_rng(1)
+    shapes, layouts = [(300, 6), (400, 110), (20, 700)], [np.asarray, sparse.csr_array]
+    for (rows, features), layout, intercept in itertools.product(shapes, layouts, (True, False)):
+        X, Y = rng.normal(size=(rows, features)) + 1, rng.normal(size=(rows, 3)) + 5
+        weights = rng.uniform(0.5, 2, rows) * (np.arange(rows) > 1)
+        offset = rng.normal(size=(rows, 3))
+        for name in ("Ridge", "LinearRegression"):
+            peer = getattr(linear_model, name)(fit_intercept=intercept).fit(X, Y - offset, weights)
+            model = getattr(est, name)(fit_intercept=intercept).fit(layout(X), Y, weights, offset=offset)
+            assert_allclose(model.coef_, peer.coef_, atol=1e-9)
+            assert_allclose(model.intercept_, peer.intercept_, atol=1e-8)
+            alone = clone(model).fit(layout(X), Y[:, 2], weights, offset=offset[:, 2])
+            assert model.result_[2].converged
+            assert model.result_[2].fun == pytest.approx(alone.result_.fun, rel=1e-8, abs=1e-20)
+
+
+@pytest.mark.parametrize(
+    ("shape", "mean"), [((300, 6), 0), ((300, 6), 1e7), ((20, 200), 0), ((20, 200), 1e5)]
+)
+@pytest.mark.parametrize("noise", [1, 1e-7])
+def test_ridge_goes_to_a_solver_where_products_lose_its_digits(shape, mean, noise):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=shape)
+    X[:, 1] = X[:, 0] + noise * X[:, 1]
+    Y = X @ rng.normal(size=(shape[1], 2)) + noise * rng.normal(size=(shape[0], 2))
+    X += mean
+    model = est.Ridge(1e-6).fit(X, Y)
+    X, Y = X - X.mean(axis=0), Y - Y.mean(axis=0)
+    best = linear_model.Ridge(1e-6, solver="svd").fit(X, Y).coef_
+
+    def objective(coef):
+        return np.square(X @ coef.T - Y).sum(axis=0) + 1e-6 * np.square(coef).sum(axis=1)
+
+    assert_allclose(objective(model.coef_), objective(best), rtol=1e-7)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("alpha", [0.2, 100])
+def test_predict_names_a_bad_entry_even_if_its_coefficient_is_zero(layout, bad, alpha):
+    model, new = est.Lasso(alpha).fit(X, NOISY), X.copy()
+    new[7, 2] = bad
+    assert model.coef_[2] == 0
+    with pytest.raises(ValueError, match="row 7, column 2"):
+        model.predict(layout(new))
 
 
 def test_least_squares_keeps_columns_in_tiny_and_huge_units():

@@ -49,7 +49,7 @@ class Matrix:
         return int(np.searchsorted(self.starts, entry, side="right")) - 1, int(self.columns[entry])
 
 
-def as_matrix(X: Any) -> Matrix:
+def as_matrix(X: Any, checks_values: bool = True) -> Matrix:
     if isinstance(X, Matrix):
         return X
     is_sparse = hasattr(X, "tocsr")
@@ -60,7 +60,8 @@ def as_matrix(X: Any) -> Matrix:
     if 0 in X.shape:
         raise ValueError(f"X is empty: its shape is {X.shape}")
     matrix = _csr(X) if is_sparse else Matrix(X.shape, _row_ordered(X))
-    _check_values(matrix)
+    if checks_values:
+        check_values(matrix)
     return matrix
 
 
@@ -133,7 +134,7 @@ def _checked_conversion(X: Any) -> Any:
     return X.tocsr()
 
 
-def _check_values(matrix: Matrix) -> None:
+def check_values(matrix: Matrix) -> None:
     largest, smallest = core.magnitude_range(matrix.values)
     if not largest <= LARGEST:
         flat = matrix.values.reshape(-1)

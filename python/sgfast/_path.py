@@ -215,20 +215,26 @@ def _fits_from_scatter(
         if not gap < tol * value:
             return
         elapsed = time.perf_counter() - start
-        history = History(np.array([rounds]), *np.array([[0.0], [elapsed], [value], [np.nan]]))
-        yield Result(
-            x=scatter.parameters(coef),
-            fun=value,
-            status=Status.CONVERGED,
-            message="converged, on the sums of products of the columns",
-            gap=gap / value,
-            gap_is_bound=False,
-            n_iter=rounds,
-            n_passes=0.0,
-            elapsed=elapsed,
-            method=method,
-            history=history,
-        )
+        yield result_from_sums(scatter.parameters(coef), value, gap / value, rounds, elapsed, method)
+
+
+def result_from_sums(
+    x: Array, value: float, gap: float, rounds: int, seconds: float, method: Method
+) -> Result:
+    """Of a fit that converged without a run over the rows."""
+    return Result(
+        x=x,
+        fun=value,
+        status=Status.CONVERGED,
+        message="converged, on the sums of products of X",
+        gap=gap,
+        gap_is_bound=False,
+        n_iter=rounds,
+        n_passes=0.0,
+        elapsed=seconds,
+        method=method,
+        history=History(np.array([rounds]), *np.array([[0.0], [seconds], [value], [np.nan]])),
+    )
 
 
 def _exact_where_cheap(model: LinearModel) -> Method | None:

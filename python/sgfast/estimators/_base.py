@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import inference
 from .._driver import minimize
-from .._matrix import Matrix, as_matrix
+from .._matrix import Matrix, as_matrix, check_values
 from .._threads import using_threads
 from .._validation import Array, choice, finite_array, integer, nonnegative_array, number
 from ..losses import Loss, softmax
@@ -79,8 +79,8 @@ class LinearEstimator(BaseEstimator):
             self._check_parameters()
             data = self._read(X, y, sample_weight, offset)
             models = self._models(data)
-            starts = self._starts(models) if self.warm_start else [None] * len(models)
-            self._store(data, [self._solve(*pair) for pair in zip(models, starts, strict=True)])
+            starts: list[Any] = self._starts(models) if self.warm_start else [None] * len(models)
+            self._store(data, self._solve_each(models, starts))
         return self
 
     def coef_table(
@@ -184,9 +184,12 @@ class LinearEstimator(BaseEstimator):
         weights = None if sample_weight is None else nonnegative_array("sample_weight", sample_weight, rows)
         return Data(features, self._targets(y, rows, reset and not is_chunk), weights, offset)
 
-    def _features(self, X: Any, reset: bool = False, declared: bool = False) -> Any:
+    def _features(
+        self, X: Any, reset: bool = False, declared: bool = False, checks_values: bool = True
+    ) -> Any:
         """A `Matrix`, or a Dask array for Dask input."""
-        if type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size > 0:
+        is_plain = type(X) is np.ndarray or sparse.issparse(X)
+        if is_plain and X.dtype.kind in "biuf" and X.ndim == 2 and 0 not in X.shape:
             # scikit-learn's check of names and widths would take longer than a small prediction.
             if reset:
                 self.n_features_in_ = X.shape[1]
@@ -207,7 +210,7 @@ class LinearEstimator(BaseEstimator):
                 X = check_array(X, ensure_all_finite=False, input_name="X")
             validate_data(self, given, reset=reset, skip_check_array=True)
         self._encoding({} if reset else None, is_frame=False)
-        return as_matrix(X)
+        return as_matrix(X, checks_values)
 
     def _encoding(self, new_levels: Levels | None, is_frame: bool) -> tuple[Levels, list[int]]:
         if new_levels is not None:
@@ -259,11 +262,15 @@ class LinearEstimator(BaseEstimator):
             if offset.shape[1] != outputs:
                 raise ValueError(f"offset must have shape (rows, {outputs}), not {offset.shape}")
             offset = offset[:, output]
-        model = LinearModel(
-            data.X, y, loss=self._loss(), intercept=self.fit_intercept, sample_weight=weights, offset=offset
+        build = partial(
+            LinearModel, data.X, y, loss=self._loss(), intercept=self.fit_intercept, offset=offset
         )
-        l2, l1 = self._penalty(model._total_weight)
         factors = self._feature_factors()
+        if weights is None and isinstance(data.X, Matrix):
+            l2, l1 = self._penalty(data.X.shape[0])
+            return build(l2=l2 * factors, l1=l1 * factors)
+        model = build(sample_weight=weights)
+        l2, l1 = self._penalty(model._total_weight)
         model._set_penalty(l2 * factors, l1 * factors)
         return model
 
@@ -298,6 +305,9 @@ class LinearEstimator(BaseEstimator):
         if self.random_state is None or isinstance(self.random_state, Integral):
             return integer("random_state", self.random_state or 0, least=0)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
+        return list(map(self._solve, models, starts))
 
     def _solve(self, model: LinearModel, x0: Array | None) -> Result:
         limit = self.max_iter
@@ -339,12 +349,15 @@ class LinearEstimator(BaseEstimator):
             check_is_fitted(self)
         offset, table = self._checked_offset(offset), self._table()
         with using_threads():
-            features = self._features(X)
+            features = self._features(X, checks_values=False)
             if features.shape[1] + 1 != len(table):
                 raise ValueError(f"X has {features.shape[1]} features, but coef_ has {len(table) - 1}")
             if not isinstance(features, Matrix):
                 return _lazy.scores(features, table, offset)
             scores = features.times(table)
+            # A bad entry shows in its row's scores, which saves a pass, unless the product was skipped.
+            if not (np.isfinite(scores).all() and table[:-1].any()):
+                check_values(features)
         if offset is not None:
             shape = scores.shape if offset.shape == scores.shape else scores.shape[:1]
             scores += finite_array("offset", offset, shape).reshape(len(scores), -1)
@@ -358,7 +371,7 @@ class LinearEstimator(BaseEstimator):
 
 def iterations(progress: Result | State) -> int:
     """Updates, or epochs for a method that makes many updates in each."""
-    return min(progress.n_iter, math.ceil(progress.n_passes))
+    return min(progress.n_iter, max(1, math.ceil(progress.n_passes)))
 
 
 def mixed_penalty(strength: float, l1_ratio: Any) -> tuple[float, float]:

@@ -1,45 +1,72 @@
 """The shortest least-squares solution, which scikit-learn returns when the data allows many."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg.blas import dtrsv
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from .._scatter import RESOLUTION, Scatter, net_targets, row_weights
+from .._scatter import RESOLUTION
 from .._validation import Array
 from ..problems import LinearModel
+from ._normal_equations import Centred, Fit
 
 _WIDEST_SPARSE = 2000
+_PANEL_ENTRIES = 100_000  # A panel stays in cache.
 _CUTOFF = 1e-11  # Of the largest singular value.
+_CLEAR = 1e-6  # An eigenvalue above this share of the largest gives a singular value to ten digits.
 
 
 class Shortest(NamedTuple):
-    """A solver that starts from `x` restores any digits that it lacks, and hardly lengthens it."""
+    """A solver that starts from one of `points` restores its lost digits, and hardly lengthens it."""
 
-    x: Array
+    points: Array
     rank: int | None = None
     singular_values: Array | None = None
+    fits: list[Fit] | None = None  # Where the points have been measured, and may need no solver.
 
 
-def shortest_solution(model: LinearModel) -> Shortest:
+def shortest_solutions(models: list[LinearModel]) -> Shortest:
+    """For models that differ only in their targets."""
+    data, model = Centred(models), models[0]
     if model._matrix.is_sparse and model.n_features > _WIDEST_SPARSE:
-        return _by_lsqr(model)
+        return _by_lsqr(data)
     if model._matrix.is_sparse or model.n_samples > model.n_features:
-        return _by_scatter(model)
-    return _by_svd(model)
+        return _by_columns(data)
+    return _by_rows(data) or _by_svd(data)
 
 
-def _by_scatter(model: LinearModel) -> Shortest:
-    scatter, d = Scatter.of(model), model.n_features
-    products = scatter.centred()
-    rows, leading = _square_root(products[:d, :d], scatter.sizes[:d])
-    coef, singular_values = np.zeros(d), np.zeros(min(d, model.n_samples))
-    if len(rows):
-        target = linalg.solve_triangular(rows[:, leading], products[leading, d], "T", check_finite=False)
-        coef, _, _, values = np.linalg.lstsq(rows, target)
+def _by_columns(data: Centred) -> Shortest:
+    products, cross, sizes = data.column_products()
+    rows, leading = _square_root(products, sizes)
+    coef, singular_values = np.zeros(cross.shape), np.zeros(min(len(sizes), data.model.n_samples))
+    if not len(rows):
+        return Shortest(data.parameters(coef), 0, singular_values)
+    triangle = np.asfortranarray(rows[:, leading])
+
+    def solve(right_sides: Array, transposed: bool = False) -> Array:
+        """One at a time, since several at once would wake BLAS's threads."""
+        return np.array([dtrsv(triangle, each, trans=transposed) for each in right_sides])
+
+    targets = solve(cross[:, leading], transposed=True)
+    squares = linalg.eigvalsh(products, check_finite=False)[::-1] if len(rows) == len(sizes) else np.zeros(1)
+    if not squares[-1] > _CLEAR * squares[0]:
+        coef.T[:], _, _, values = linalg.lstsq(rows, targets.T, np.finfo(float).eps * len(sizes))
         singular_values[: len(values)] = values[: len(singular_values)]
-    return Shortest(scatter.parameters(coef), len(rows), singular_values)
+        return Shortest(data.parameters(coef), len(rows), singular_values)
+
+    coef[:, leading] = solve(targets)
+    if len(coef) == 1:
+        return Shortest(data.parameters(coef), len(rows), np.sqrt(squares))
+    # One correction for all targets is as accurate as an SVD, and far quicker than a solver for each.
+    residuals = data.residuals(coef)
+    targets = solve(data.cross_products(residuals)[:, leading], transposed=True)
+    coef[:, leading] += solve(targets)
+    points, gaps = data.parameters(coef), np.square(targets).sum(axis=1) / (2 * data.model._total_weight)
+    fits = list(zip(points, data.half_mean_squares(residuals).tolist(), gaps.tolist(), strict=True))
+    return Shortest(points, len(rows), np.sqrt(squares), fits)
 
 
 def _square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
@@ -51,37 +78,59 @@ def _square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
     return rows * roots, pivots[:rank] - 1
 
 
-def _centred_target(model: LinearModel) -> tuple[Array, Array, Array, float]:
-    """The roots of the weights, y less its mean and times those roots, and the means of X and of y."""
-    y, weights = net_targets(model), row_weights(model)
-    mean = float(np.average(y, weights=weights)) * model.intercept
-    roots = np.sqrt(weights)
-    return roots, roots * (y - mean), model._objective().moments().mean * model.intercept, mean
+def _by_rows(data: Centred) -> Shortest | None:
+    """None unless the rows are clearly independent, but for their centring."""
+    width = max(256, _PANEL_ENTRIES // data.model.n_samples)
+    panels = [slice(first, first + width) for first in range(0, data.model.n_features, width)]
+    rows = partial(_weighted_rows, data)
+    squares, vectors = np.linalg.eigh(sum(panel @ panel.T for panel in map(rows, panels)))
+    lost = int(data.model.intercept)
+    squares, vectors = squares[lost:], vectors[:, lost:]
+    if not len(squares) or not squares[0] > _CLEAR * squares[-1]:
+        return None
+
+    def solve(targets: Array) -> Array:
+        duals = targets @ vectors / squares @ vectors.T
+        return np.hstack([duals @ rows(columns) for columns in panels])
+
+    targets = data.targets * np.sqrt(data.weights)
+    coef = solve(targets)
+    # A second solve restores the digits that the products lost.
+    coef += solve(targets - sum(coef[:, columns] @ rows(columns).T for columns in panels))
+    return Shortest(data.parameters(coef), len(squares), np.append(np.sqrt(squares[::-1]), [0.0] * lost))
 
 
-def _by_svd(model: LinearModel) -> Shortest:
-    roots, target, means, mean = _centred_target(model)
-    rows = (model._matrix.values if model._rows is None else model._matrix.values[model._rows]) - means
-    rows *= roots[:, None]
-    coef, _, rank, values = np.linalg.lstsq(rows, target, _CUTOFF)
-    return Shortest(np.append(coef, [mean - means @ coef] * model.intercept), int(rank), values)
+def _weighted_rows(data: Centred, columns: slice) -> Array:
+    """Some columns of a dense X, centred, with each row times the root of its weight."""
+    model = data.model
+    rows = (
+        model._matrix.values[slice(None) if model._rows is None else model._rows, columns]
+        - data.means[columns]
+    )
+    if model._weights is not None:
+        rows *= np.sqrt(data.weights)[:, None]
+    return rows
 
 
-def _by_lsqr(model: LinearModel) -> Shortest:
-    roots, target, means, mean = _centred_target(model)
+def _by_svd(data: Centred) -> Shortest:
+    targets = data.targets * np.sqrt(data.weights)
+    coef, _, rank, values = np.linalg.lstsq(_weighted_rows(data, slice(None)), targets.T, _CUTOFF)
+    return Shortest(data.parameters(coef.T), int(rank), values)
+
+
+def _by_lsqr(data: Centred) -> Shortest:
+    model, means, roots = data.model, data.means, np.sqrt(data.weights)
     design, d = model._design(), model.n_features
 
-    def parameters(coef: Array, constant: float = 0.0) -> Array:
-        return np.append(coef, [constant - (means * coef).sum()] * model.intercept)
+    def times(coef: Array) -> Array:
+        return roots * design.multiply(np.append(coef, [-(means * coef).sum()] * model.intercept), 1)
 
     def transposed(residuals: Array) -> Array:
         sums = design.multiply_transposed(roots * residuals, 1)
         return sums[:d] - means * sums[-1]
 
-    operator = LinearOperator(
-        (model.n_samples, d),
-        lambda coef: roots * design.multiply(parameters(coef), 1),
-        transposed,
-        dtype=float,
-    )
-    return Shortest(parameters(lsqr(operator, target, atol=1e-12, btol=1e-12, iter_lim=2000)[0], mean))
+    operator = LinearOperator((model.n_samples, d), times, transposed, dtype=float)
+    coef = [
+        lsqr(operator, target, atol=1e-12, btol=1e-12, iter_lim=2000)[0] for target in roots * data.targets
+    ]
+    return Shortest(data.parameters(np.array(coef)))

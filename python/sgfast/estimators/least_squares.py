@@ -1,5 +1,6 @@
 """Least squares: plain, ridge, lasso and elastic net."""
 
+import time
 from dataclasses import field, replace
 from typing import Any, ClassVar
 
@@ -11,8 +12,10 @@ from .._validation import Array, choice, finite_array, number, numeric_array
 from ..problems import LinearModel
 from ..problems.base import Trait
 from ..result import Result
+from ..runs import DEFAULT_TOL
 from ._base import Data, Regressor, iterations, mixed_penalty, parameters
-from ._minimum_norm import shortest_solution
+from ._minimum_norm import shortest_solutions
+from ._normal_equations import results_within, solve_ridge
 from ._positive import solve_positive
 
 
@@ -41,6 +44,12 @@ class _SeveralTargets(SquaredRegressor):
             return super()._models(data)
         return [self._model(data, data.y[:, k], data.weights, k) for k in range(data.y.shape[1])]
 
+    def _direct_tol(self) -> float:
+        """What a solution of the normal equations must meet, or 0 if the parameters call for a solver."""
+        if self.positive is not False or self._method or self.max_iter == 0 or self.max_time is not None:
+            return 0.0
+        return DEFAULT_TOL if self.tol is None else min(number("tol", self.tol), DEFAULT_TOL)
+
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         self.coef_ = coef[0] if len(coef) == 1 else coef
         self.intercept_ = 0.0 if not self.fit_intercept else intercept[0] if data.y.ndim == 1 else intercept
@@ -53,23 +62,37 @@ class _SeveralTargets(SquaredRegressor):
 
 @parameters
 class LinearRegression(_SeveralTargets):
-    """Least squares, to every attainable digit. Of several solutions, it returns the shortest."""
+    """Least squares, to every attainable digit. Of several solutions, it returns the shortest.
+
+    Several targets on well-conditioned columns are solved together, as accurately as by an SVD.
+    """
 
     n_jobs: int | None = None  # Accepted from existing calls, and without effect.
 
     def _penalty(self, total_weight: float) -> tuple[float, float]:
         return 0.0, 0.0
 
-    def _solve(self, model: LinearModel, x0: Array | None) -> Result:
-        if self.positive or not model._has(Trait.LINEAR):
-            return super()._solve(model, x0)
-        shortest, rank, singular_values = shortest_solution(model)
+    def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
+        if self.positive or not models[0]._has(Trait.LINEAR):
+            return super()._solve_each(models, starts)
+        start, (rows, features) = time.perf_counter(), (models[0].n_samples, models[0].n_features)
+        # On a large matrix LAPACK leaves its threads spinning, so the solver goes first if it needs no start.
+        goes_first = len(models) == 1 and 200 < 2 * features < rows and not models[0]._matrix.is_sparse
+        results = super()._solve_each(models, starts) if goes_first else None
+        points, rank, singular_values, fits = shortest_solutions(models)
         if rank is not None:
             self.rank_, self.singular_ = rank, singular_values
-        result = super()._solve(model, shortest)
+        results = results or results_within(self._direct_tol(), fits, start)
+        if results and rank == features:
+            return results
+        results = super()._solve_each(models, list(points))
         # Rounding lets a solver wander among equal solutions.
-        is_as_good = rank != model.n_features and model.value(shortest) <= result.fun * (1 + 1e-14)
-        return replace(result, x=shortest) if is_as_good else result
+        return [
+            replace(result, x=x)
+            if rank != features and model.value(x) <= result.fun * (1 + 1e-14)
+            else result
+            for model, x, result in zip(models, points, results, strict=True)
+        ]
 
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         super()._set_coefficients(coef, intercept, data)
@@ -96,6 +119,12 @@ class Ridge(_SeveralTargets):
             model._with_penalty(model.l2 * share, 0.0)
             for model, share in zip(models, alphas / alphas.max(), strict=True)
         ]
+
+    def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
+        tol, model = self._direct_tol(), models[0]
+        is_shared = np.size(self.alpha) == 1 and model._is_ridge and model._has(Trait.LINEAR)
+        results = solve_ridge(models, tol) if is_shared and tol > 0 else None
+        return results or super()._solve_each(models, starts)
 
     def _store(self, data: Data, results: list[Result]) -> None:
         super()._store(data, results)

@@ -37,10 +37,12 @@ from ._base import (
 )
 from ._dead_zone import DeadZone
 from ._lazy import by_rows
+from ._side_by_side import Stop, side_by_side
 from ._stream import Stream
 from .classifiers import l1_share
 
 _ROWS_BETWEEN_CHECKS = 1500
+_THREADED_ENTRIES = 200_000
 
 
 class _Epochs(Run):
@@ -86,6 +88,13 @@ class _Epochs(Run):
         return Answer(verdict, self.x, self.evaluate(self.x)[0], math.nan)
 
 
+def _new_streams(method: SGD, models: list[LinearModel], starts: list[Array | None]) -> list[Stream]:
+    return [
+        Stream({"iterate": model._start(Settings(start), textbook=method.step is not None)})
+        for model, start in zip(models, starts, strict=True)
+    ]
+
+
 @parameters
 class _SGDEstimator(LinearEstimator):
     penalty: str | None = "l2"
@@ -124,13 +133,32 @@ class _SGDEstimator(LinearEstimator):
                 self.intercept_: Any = 0.0 if intercept_init is None else intercept_init
             starts = self._starts(models)
             if is_dask(X) or not isinstance(self._method, SGD | None):
-                self._streams = []
-                results = [self._solve(*pair) for pair in zip(models, starts, strict=True)]
+                self._streams: list[Stream] = []
+                results = self._solve_each(models, starts)
             else:
-                self._streams = [self._new_stream(*pair) for pair in zip(models, starts, strict=True)]
-                results = [self._run_epochs(*pair) for pair in zip(models, self._streams, strict=True)]
+                results = self._fit_in_memory(models, starts)
             self._store(data, results)
         return self
+
+    def _fit_in_memory(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
+        method = self._sgd()
+        self._streams = _new_streams(method, models, starts)
+        jobs = [
+            partial(self._run_epochs, method, *pair, self._seed())
+            for pair in zip(models, self._streams, strict=True)
+        ]
+        # SGD is serial, but the classes are independent.
+        is_worth_threads = models[0]._matrix.values.size > _THREADED_ENTRIES and not self.verbose
+        results = side_by_side(jobs) if is_worth_threads else [job(None) for job in jobs]
+        epochs = self._most_epochs
+        if self.tol is not None and any(r.status is Status.LIMIT and r.n_passes >= epochs for r in results):
+            message = f"{type(self).__name__} reached max_iter={epochs} while the objective was still falling"
+            warnings.warn(message, IterationLimitWarning, stacklevel=3)
+        return results
+
+    @property
+    def _most_epochs(self) -> int:
+        return 1000 if self.max_iter is None else self.max_iter
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
         with using_threads():
@@ -147,7 +175,7 @@ class _SGDEstimator(LinearEstimator):
         method, models = self._sgd(), self._models(data)
         starts = self._starts(models)
         if not getattr(self, "_streams", None) or starts[0] is None:
-            self._streams = [self._new_stream(*pair) for pair in zip(models, starts, strict=True)]
+            self._streams = _new_streams(method, models, starts)
         results = []
         for model, stream, start in zip(models, self._streams, starts, strict=True):
             if start is not None and not np.array_equal(start, stream.x):  # Someone has assigned `coef_`.
@@ -198,38 +226,29 @@ class _SGDEstimator(LinearEstimator):
             step = step if self.learning_rate == "constant" else Polynomial(step, self.power_t)
         return SGD(step, average=self.average if isinstance(self.average, str) else bool(self.average))
 
-    def _new_stream(self, model: LinearModel, start: Array | None) -> Stream:
-        textbook = self._sgd().step is not None
-        return Stream({"iterate": model._start(Settings(start), textbook=textbook)})
-
-    def _run_epochs(self, model: LinearModel, stream: Stream) -> Result:
+    def _run_epochs(
+        self, method: SGD, model: LinearModel, stream: Stream, seed: int, stop: Stop | None
+    ) -> Result:
         watched = model
         if self.early_stopping:
             share = number("validation_fraction", self.validation_fraction, strict=True, below=1)
-            sides = train_test_split(
-                np.arange(model.n_samples), test_size=share, random_state=self._seed() % 2**32
-            )
+            sides = train_test_split(np.arange(model.n_samples), test_size=share, random_state=seed % 2**32)
             model, watched = (model._with_rows(np.sort(rows)) for rows in sides)
             watched = watched._with_penalty(0.0, 0.0)
         objective = model._objective()
         stream.absorb(model, objective)
-        plan = plan_sgd(self._sgd(), model, objective, stream.x)
-        run = plan.run(model, Settings(seed=self._seed()), objective, core.StochasticState(**stream.state))
+        plan = plan_sgd(method, model, objective, stream.x)
+        run = plan.run(model, Settings(seed=seed), objective, core.StochasticState(**stream.state))
 
-        epochs = 1000 if self.max_iter is None else self.max_iter
         interval, tol = math.inf, 0.0
         if self.tol is not None:
             patience = integer("n_iter_no_change", self.n_iter_no_change)
             interval, tol = max(patience, _ROWS_BETWEEN_CHECKS // model.n_samples), number("tol", self.tol)
-        limits = Limits.checked(model, None, epochs, self.max_time)
-        result = self._drive(_Epochs(run, watched, interval, tol), stream, limits)
-        if result.status is Status.LIMIT and result.n_passes >= epochs and self.tol is not None:
-            message = f"{type(self).__name__} reached max_iter={epochs} while the objective was still falling"
-            warnings.warn(message, IterationLimitWarning, stacklevel=4)
-        return result
+        limits = Limits.checked(model, None, self._most_epochs, self.max_time)
+        return self._drive(_Epochs(run, watched, interval, tol), stream, limits, stop)
 
-    def _drive(self, run: _Epochs, stream: Stream, limits: Limits | None) -> Result:
-        result = drive(run, limits, Watcher(progress=bool(self.verbose)))
+    def _drive(self, run: _Epochs, stream: Stream, limits: Limits | None, stop: Stop | None = None) -> Result:
+        result = drive(run, limits, Watcher(callback=stop, progress=bool(self.verbose)))
         if result.status is Status.DIVERGED:
             raise ValueError(f"{result.message}: lower eta0, or use learning_rate='auto'")
         stream.keep(run.inner.solver.state())

@@ -1,0 +1,125 @@
+"""Least squares for any number of targets at once, from one matrix of products of X with itself."""
+
+import time
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._native import core
+from .._path import result_from_sums
+from .._scatter import RESOLUTION, net_targets, row_weights
+from .._validation import Array
+from ..methods import Newton
+from ..problems import LinearModel
+from ..problems.costs import Costs
+from ..result import Result
+
+Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
+
+_ROUNDING = 0.01 * RESOLUTION
+# What it costs to fit one target alone, in passes, beside the columns' products and beside the rows'.
+_TALL_PASSES, _WIDE_PASSES = 6, 20
+
+
+class Centred:
+    """Models that differ only in their targets, less the means that an intercept absorbs.
+
+    Products are weighted by the sample weights as they were given. Each target is a row of `targets`.
+    """
+
+    def __init__(self, models: list[LinearModel]) -> None:
+        self.model = model = models[0]
+        design = model._matrix.design(True)
+        self._design = design if model._rows is None else design.select(model._rows)
+        self.weights = row_weights(model)
+        self.moments = model._objective().moments()
+        self.means = self.moments.mean * model.intercept
+        self.targets = np.array([net_targets(each) for each in models])
+        self.target_means = (
+            model.intercept * np.einsum("kn,n->k", self.targets, self.weights) / model._total_weight
+        )
+        self.targets -= self.target_means[:, None]
+
+    def parameters(self, coef: Array) -> Array:
+        """Each row of coefficients, and then the intercept that suits it if there is one."""
+        intercepts = self.target_means - (coef * self.means).sum(axis=1)
+        return np.column_stack([coef, intercepts]) if self.model.intercept else coef
+
+    def column_products(self) -> tuple[Array, Array, Array]:
+        """X' X, y' X for each target, and the sums of squares that set their rounding errors."""
+        shift = core.centring_shift(self.moments) * self.model.intercept
+        sums = core.shifted_gram(self._design, self.weights, shift)
+        remaining = sums[-1, :-1] / sums[-1, -1] * self.model.intercept
+        products = sums[:-1, :-1] - sums[-1, -1] * np.outer(remaining, remaining)
+        return products, self.cross_products(self.targets), sums.diagonal()[:-1]
+
+    def cross_products(self, targets: Array) -> Array:
+        sums = self._design.multiply_transposed((targets * self.weights).T.ravel(), len(targets))
+        table = sums.reshape(-1, len(targets))
+        return table[:-1].T - np.outer(table[-1], self.means)
+
+    def residuals(self, coef: Array) -> Array:
+        table = np.vstack([coef.T, -(coef * self.means).sum(axis=1)])
+        return self.targets - self.model._matrix.times(table, self.model._rows).T
+
+    def half_mean_squares(self, residuals: Array) -> Array:
+        return np.einsum("kn,kn,n->k", residuals, residuals, self.weights) / (2 * self.model._total_weight)
+
+
+def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
+    """None if fitting the models apart is quicker, or if `tol` is beyond the digits of the products."""
+    start, model, count = time.perf_counter(), models[0], len(models)
+    costs = Costs(model, model._objective())
+    if count > 1 and costs.kernel < min(costs.newton, _WIDE_PASSES * count):
+        fits = _by_rows(models)
+    elif costs.newton < _TALL_PASSES * count:
+        fits = _by_columns(Centred(models), tol)
+    else:
+        return None
+    return results_within(tol, fits, start)
+
+
+def results_within(tol: float, fits: list[Fit] | None, start: float) -> list[Result] | None:
+    """None unless every fit meets `tol`. They share the time since `start`."""
+    if not fits or not all(gap < tol * value for _, value, gap in fits):
+        return None
+    seconds = (time.perf_counter() - start) / len(fits)
+    return [result_from_sums(x, value, gap / value, 1, seconds, Newton()) for x, value, gap in fits]
+
+
+def _by_columns(data: Centred, tol: float) -> list[Fit]:
+    products, cross, sizes = data.column_products()
+    total = data.model._total_weight
+    products.flat[:: len(sizes) + 1] += total * data.model.l2
+    roots = np.sqrt(sizes + total * data.model.l2)
+    factor, failure = lapack.dpotrf(products / np.outer(roots, roots))
+    if failure or not lapack.dpocon(factor, 1.0)[0] > _ROUNDING / tol:
+        return []
+    # One at a time, since several at once would wake LAPACK's threads.
+    coef = np.array([lapack.dpotrs(factor, each)[0] for each in cross / roots]) / roots
+    null_values = data.half_mean_squares(data.targets)
+    values = null_values - (coef * cross).sum(axis=1) / (2 * total)
+    deviations = np.sqrt(2 * null_values)
+    terms = (np.abs(coef) * roots).sum(axis=1) / total**0.5 + deviations
+    # The products with y are taken before X is centred.
+    errors = _ROUNDING * (terms**2 + deviations * np.abs(coef * data.means).sum(axis=1))
+    return list(zip(data.parameters(coef), values.tolist(), errors.tolist(), strict=True))
+
+
+def _by_rows(models: list[LinearModel]) -> list[Fit]:
+    """One Newton step for each target, all through one factor of the rows' products."""
+    first, d = models[0]._objective(), models[0].n_features
+    factor = first.curvature(first.evaluate(np.zeros(first.size)), 1.0).approximate(
+        core.Approximation.KERNEL_FACTOR, 0.0
+    )
+    means = first.moments().mean
+    fits = []
+    for model in models:
+        objective, x = model._objective(), model._head_start()
+        x -= factor.apply(objective.evaluate(x).gradient)
+        point = objective.evaluate(x)
+        # Once X is centred, the curvature is at least the penalty, and 1 for the intercept.
+        slope = point.gradient[d:].sum()
+        gap = (np.square(point.gradient[:d] - slope * means) / model.l2).sum() + slope**2
+        fits.append((x, point.value, float(gap) / 2))
+    return fits
