@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ._driver import Limits, drive
+from ._driver import check_method, drive
+from ._limits import Limits
 from ._native import core
 from ._scatter import Scatter
-from ._threads import using_threads
+from ._threads import checked_threads, using_threads
 from ._validation import LARGEST, Array, finite_array, integer, number, refuse_rows
 from ._watcher import Watcher
 from .losses import hinge, squared
@@ -96,14 +97,13 @@ def path(
     """
     if not isinstance(problem, LinearModel):
         raise TypeError(f"problem must be a LinearModel, not {type(problem).__name__}")
-    if method is not None and not isinstance(method, Method):
-        raise TypeError(f"method must be a method object such as Newton(), not {method!r}")
+    check_method(method)
     if problem._is_unpenalised:
         raise ValueError("a path scales the problem's penalty, so give it one, such as l1=1.0")
     limits = Limits.checked(problem, None, None, max_time)
-    settings = Settings(None, None if tol is None else number("tol", tol), integer("seed", seed, least=0))
+    settings = Settings.checked(problem, None, tol, seed)
 
-    with using_threads(None if n_threads is None else integer("n_threads", n_threads, most=1024)):
+    with using_threads(checked_threads(n_threads)):
         strengths = strength_grid(problem, strengths, ratio)
         scatter = Scatter.of(problem) if method is None and suits_scatter(problem, len(strengths)) else None
         results = list(fits_along(problem, strengths, method, settings, limits, scatter))

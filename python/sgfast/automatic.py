@@ -9,7 +9,7 @@ import numpy as np
 from ._validation import Array
 from .losses import hinge, squared, squared_hinge
 from .methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG, ProxNewton, general
-from .methods.curvature import is_least_squares
+from .methods.curvature import wants_every_digit
 from .problems import LinearModel
 from .problems.base import Trait
 from .problems.costs import Costs
@@ -38,8 +38,7 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
 
     costs = Costs(problem, problem._objective(settings))
     factor_cost, factor = costs.best_factor
-    wants_every_digit = is_least_squares(problem) and settings.tol is None
-    if costs.newton < 2 or (wants_every_digit and factor_cost < math.inf):
+    if costs.newton < 2 or (wants_every_digit(problem, settings) and factor_cost < math.inf):
         yield Newton(), math.inf
     if costs.favours_diagonal:
         if problem._is_ridge and _row_norm(problem) < 0.5 * _total_penalty(problem):

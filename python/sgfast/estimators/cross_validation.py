@@ -14,7 +14,7 @@ from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
-from .._driver import Limits
+from .._limits import Limits
 from .._path import fits_along, strength_grid, suits_scatter
 from .._scatter import Scatter
 from .._threads import using_threads

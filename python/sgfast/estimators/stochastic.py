@@ -13,7 +13,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils.metaestimators import available_if
 
 from .. import losses
-from .._driver import Limits, drive
+from .._driver import drive
+from .._limits import Limits
 from .._native import core
 from .._threads import using_threads
 from .._validation import Array, choice, integer, number
@@ -139,6 +140,18 @@ class _SGDEstimator(LinearEstimator):
                 results = self._fit_in_memory(models, starts)
             self._store(data, results)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle names no private class."""
+        state = dict(super().__getstate__())
+        if "_streams" in state:
+            state["_streams"] = [vars(stream) for stream in self._streams]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_streams" in state:
+            self._streams = [Stream(**stored) for stored in state["_streams"]]
 
     def _fit_in_memory(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
         method = self._sgd()
