@@ -180,7 +180,7 @@ def prepare(case: Case, X: Any, y: Any, solver: dict[str, Any] | None) -> Callab
 
 
 def measure(case: Case, size: float, solver: dict[str, Any] | None = None) -> tuple[float, float]:
-    """The best time of up to 20 runs, and the objective reached."""
+    """The best time of 2 to 20 runs, and the objective reached."""
     warnings.simplefilter("ignore")
     X, y = load(case, size)
     call = prepare(case, X, y, solver)
@@ -189,7 +189,7 @@ def measure(case: Case, size: float, solver: dict[str, Any] | None = None) -> tu
     with thread_pools().limit(limits=None if solver is None else peer_threads):
         if size >= 1 and solver is None:
             time.sleep(0.1)  # The last BLAS product has left its threads spinning.
-        runs = [timed(call)]
+        runs = [timed(call), timed(call)]  # The first may pay for fresh memory and threads.
         while len(runs) < 20 and sum(seconds for seconds, _ in runs) < (0.1 if solver is None else 0.05):
             runs.append(timed(call))
     with thread_pools().limit(limits=1):
@@ -226,7 +226,7 @@ class Peers:
             for tol in ladder:
                 try:
                     seconds, value = self.pool.apply_async(measure, (case, size, solver | tol)).get(
-                        best[0] + 0.1 + 0.03 * size
+                        2 * best[0] + 0.2 + 0.03 * size
                     )
                 except multiprocessing.TimeoutError:
                     self.pool.terminate()
