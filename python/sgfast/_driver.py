@@ -48,8 +48,7 @@ def minimize(
         progress: Whether to show a bar. By default one appears on a terminal or in a notebook after a second.
     """
     check_problem(problem)
-    if method is not None:
-        check_method(method)
+    check_method(method)
     check_callable("callback", callback, optional=True)
     choice("progress", progress, (None, True, False))
     limits = Limits.checked(problem, max_iter, max_epochs, max_time)
@@ -66,8 +65,8 @@ def check_problem(problem: Any) -> None:
         raise TypeError(f"problem must be a problem such as LinearModel(X, y, loss=...), not {kind}")
 
 
-def check_method(method: Any) -> None:
-    if not isinstance(method, Method):
+def check_method(method: Any, *, optional: bool = True) -> None:
+    if not (isinstance(method, Method) or (optional and method is None)):
         raise TypeError(f"method must be a method object such as SGD() or Newton(), not {method!r}")
 
 

@@ -104,7 +104,7 @@ def repeat(
             in all for your own functions, which need not be thread-safe.
     """
     check_problem(problem)
-    check_method(method)
+    check_method(method, optional=False)
     seeds = _checked_seeds(seeds)
     counts = None if record is None else checked_record(record)
     limits = Limits.checked(problem, max_iter, max_epochs, None)
