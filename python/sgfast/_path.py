@@ -97,7 +97,8 @@ def path(
     """
     if not isinstance(problem, LinearModel):
         raise TypeError(f"problem must be a LinearModel, not {type(problem).__name__}")
-    check_method(method)
+    if method is not None:
+        check_method(method)
     if problem._is_unpenalised:
         raise ValueError("a path scales the problem's penalty, so give it one, such as l1=1.0")
     limits = Limits.checked(problem, None, None, max_time)
