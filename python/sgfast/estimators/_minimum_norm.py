@@ -93,11 +93,19 @@ def _by_rows(data: Centred) -> Shortest | None:
         duals = targets @ vectors / squares @ vectors.T
         return np.hstack([duals @ rows(columns) for columns in panels])
 
+    def residuals(coef: Array) -> Array:
+        return targets - sum(coef[:, columns] @ rows(columns).T for columns in panels)
+
     targets = data.targets * np.sqrt(data.weights)
     coef = solve(targets)
-    # A second solve restores the digits that the products lost.
-    coef += solve(targets - sum(coef[:, columns] @ rows(columns).T for columns in panels))
-    return Shortest(data.parameters(coef), len(squares), np.append(np.sqrt(squares[::-1]), [0.0] * lost))
+    coef += solve(residuals(coef))  # Restores the digits that the products lost.
+    # Independent rows are fitted exactly, so what is left is rounding, and no gap.
+    points, values = (
+        data.parameters(coef),
+        np.square(residuals(coef)).sum(axis=1) / (2 * data.model._total_weight),
+    )
+    fits = [(x, value, 0.0) for x, value in zip(points, values.tolist(), strict=True)]
+    return Shortest(points, len(squares), np.append(np.sqrt(squares[::-1]), [0.0] * lost), fits)
 
 
 def _weighted_rows(data: Centred, columns: slice) -> Array:

@@ -82,8 +82,9 @@ class LinearRegression(_SeveralTargets):
         points, rank, singular_values, fits = shortest_solutions(models)
         if rank is not None:
             self.rank_, self.singular_ = rank, singular_values
-        results = results or results_within(self._direct_tol(), fits, start)
         if results and rank == features:
+            return results
+        if results := results_within(self._direct_tol(), fits, start):
             return results
         results = super()._solve_each(models, list(points))
         # Rounding lets a solver wander among equal solutions.
