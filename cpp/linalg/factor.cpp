@@ -5,25 +5,41 @@
 namespace sgfast {
 namespace {
 
-void solve_lower(const Matrix& lower, Vector& x) {
-  lower.triangularView<Eigen::Lower>().solveInPlace(x);
+template <class Table, class Column>
+void substitute_through(const Table& lower, bool transposed, Column& x) {
+  if (transposed) {
+    lower.transpose().template triangularView<Eigen::Upper>().solveInPlace(x);
+  } else {
+    lower.template triangularView<Eigen::Lower>().solveInPlace(x);
+  }
 }
 
-void solve_upper(const Matrix& lower, Vector& x) {
-  lower.transpose().triangularView<Eigen::Upper>().solveInPlace(x);
+void solve_triangle(const Factor& factor, bool transposed, Vector& x) {
+  if (factor.rounded.size() == 0) {
+    substitute_through(factor.lower, transposed, x);
+  } else if (const double size = x.lpNorm<Eigen::Infinity>(); size > 0) {
+    Eigen::VectorXf single = (x / size).cast<float>();
+    substitute_through(factor.rounded, transposed, single);
+    x = size * single.cast<double>();
+  }
 }
 
 }  // namespace
 
+void Factor::round_to_single() {
+  rounded = lower.cast<float>().triangularView<Eigen::Lower>();
+  lower = Matrix();
+}
+
 Vector Factor::solve(const Vector& right_side) const {
   Vector x = scale.cwiseProduct(right_side);
-  solve_lower(lower, x);
+  solve_triangle(*this, false, x);
   return colour(x);
 }
 
 Vector Factor::colour(const Vector& noise) const {
   Vector x = noise;
-  solve_upper(lower, x);
+  solve_triangle(*this, true, x);
   return scale.cwiseProduct(x);
 }
 
@@ -46,8 +62,8 @@ Factor::Direction Factor::weakest() const {
   Vector x = Random(0).noise(scale.size()).normalized();
   double growth = 1;
   for (int iteration = 0; iteration < kIterations; ++iteration) {
-    solve_lower(lower, x);
-    solve_upper(lower, x);
+    solve_triangle(*this, false, x);
+    solve_triangle(*this, true, x);
     growth = x.norm();
     x /= growth;
     if (iteration == 0 && growth < kClearlyRegular) break;

@@ -11,6 +11,10 @@ struct Factor {
   Vector scale;  // S. A coordinate of scale 0 is left out: every solution is 0 there.
   Matrix lower;  // L
   double ridge = 0;
+  Eigen::MatrixXf rounded{};  // L instead, after round_to_single.
+
+  // Halves the memory of a well-conditioned factor. Nothing can be removed from it afterwards.
+  void round_to_single();
 
   Vector solve(const Vector& right_side) const;
 

@@ -140,13 +140,15 @@ CentredHessian HessianBuilder::build(const Vector& weights, const Indices& featu
     const auto guide = assemble(design.select(pilot.rows), pilot.reweigh(weights), features,
                                 eliminated, kSingleRidge);
     measure_leverage(weights, *guide.factor, total);
-  } else if ((weights / total - measured_weights_).lpNorm<1>() > kStaleLeverage) {
+  } else if ((weights / total - measured_weights_.cast<double>()).lpNorm<1>() > kStaleLeverage) {
     measure_leverage(weights, *latest_, latest_total_);
   }
+  latest_.reset();
   const RowSample sample = draw(weights, count);
   CentredHessian hessian =
       build_from(design.select(sample.rows), sample.reweigh(weights), features, eliminated);
   hessian.factor->floor *= kSampledFloor;
+  if (hessian.rounding == kSingleRidge) hessian.factor->core.round_to_single();
   latest_ = hessian.factor;
   latest_total_ = total;
   return hessian;
@@ -178,7 +180,7 @@ void HessianBuilder::measure_leverage(const Vector& weights, const CentredFactor
     return Sums(0, 0);
   };
   design.sweep(&probes, kProbes, visitor, nullptr);
-  measured_weights_ = weights / weights.sum();
+  measured_weights_ = (weights / weights.sum()).cast<float>();
   if (objective_.outputs() == 1) ++objective_.passes;
 }
 

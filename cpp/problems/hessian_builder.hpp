@@ -66,8 +66,8 @@ class HessianBuilder {
   bool single_precision_ = true;
   std::shared_ptr<const CentredFactor> latest_;
   double latest_total_ = 0;
-  Vector reach_;             // Each row's leverage for a unit of weight.
-  Vector measured_weights_;  // The weights of the factor that gave `reach_`, summing to 1.
+  Vector reach_;                      // Each row's leverage for a unit of weight.
+  Eigen::VectorXf measured_weights_;  // The weights of the factor that gave `reach_`, summing to 1.
 };
 
 // The exact Hessian of a model with several outputs, with all its blocks.

@@ -158,13 +158,14 @@ void ClassFactors::apply(const Vector& gradient, Vector& result) const {
   const Index classes = std::ssize(factors_);
   const Vector common = as_table(gradient, classes).rowwise().mean();
   Matrix steps(common.size(), classes);
-  parallel_ranges(classes, classes * 0.25 * factors_[0]->core.lower.size(), [&](Range mine) {
-    Vector step;
-    for (Index k = mine.begin; k < mine.end; ++k) {
-      factors_[k]->apply(as_table(gradient, classes).col(k) - common, step);
-      steps.col(k) = step;
-    }
-  });
+  parallel_ranges(classes, classes * 0.25 * square(factors_[0]->core.scale.size()),
+                  [&](Range mine) {
+                    Vector step;
+                    for (Index k = mine.begin; k < mine.end; ++k) {
+                      factors_[k]->apply(as_table(gradient, classes).col(k) - common, step);
+                      steps.col(k) = step;
+                    }
+                  });
   // A penalised feature's common part is exact; without a penalty it is free, and stays put.
   const Vector correction = inverse_l2_.cwiseProduct(common) - steps.rowwise().mean();
   result.resize(gradient.size());

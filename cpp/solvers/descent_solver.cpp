@@ -35,7 +35,7 @@ void DescentSolver::advance(Tolerance tolerance) {
 
   if (found) {
     learn(point_, next_);
-    std::swap(point_, next_);
+    point_ = std::exchange(next_, {});
   } else {
     forget();
     is_stale_ = true;
@@ -56,8 +56,11 @@ bool DescentSolver::refresh() {
   // The next step must be the factor's own if it is to show a row on its way out.
   if (preconditioner_->is_factor() || !(drift < 0.05)) forget();
   total_drift_ = 0;
-  preconditioner_ = curvature->approximate(kind_, damping_);
+  // Let go of the old ones first, since they are most of a run's memory.
   anchor_ = std::move(curvature);
+  preconditioner_ = std::make_shared<Preconditioner>();
+  is_stale_ = true;
+  preconditioner_ = anchor_->approximate(kind_, damping_);
   anchor_damping_ = damping_;
   is_stale_ = false;
   return true;
