@@ -36,7 +36,6 @@ LinearCurvature::LinearCurvature(LinearObjective& objective, Vector predictions,
       objective_(objective),
       predictions_(std::move(predictions)),
       diagonal_(predictions_.size()),
-      probabilities_(objective.outputs() > 1 ? predictions_.size() : 0),
       l2_(objective.l2()) {
   const Index outputs = objective.outputs();
   const auto visitor = [&](Range rows, double* scratch) {
@@ -45,12 +44,8 @@ LinearCurvature::LinearCurvature(LinearObjective& objective, Vector predictions,
     auto diagonal = diagonal_.segment(first, values.size());
     objective.loss().curvature(
         {rows.size(), objective.data().target + rows.begin, predictions_.data() + first}, scratch);
-    if (outputs == 1) {
-      diagonal = values;
-    } else {
-      probabilities_.segment(first, values.size()) = values;
-      diagonal = values * (1 - values);
-    }
+    diagonal = values;
+    if (outputs > 1) diagonal.array() *= 1 - values;
     objective.weigh(rows, outputs, diagonal.data());
     return Sums(0, 0);
   };
@@ -61,8 +56,23 @@ LinearCurvature::LinearCurvature(LinearObjective& objective, Vector predictions,
   }
 }
 
+const Vector& LinearCurvature::probabilities() const {
+  if (probabilities_.size() > 0) return probabilities_;
+  Vector result(predictions_.size());
+  const auto visitor = [&](Range rows, double* /*scratch*/) {
+    const Index first = rows.begin * objective_.outputs();
+    objective_.loss().curvature(
+        {rows.size(), objective_.data().target + rows.begin, predictions_.data() + first},
+        result.data() + first);
+    return Sums(0, 0);
+  };
+  objective_.design().sweep(nullptr, objective_.outputs(), visitor, nullptr);
+  return probabilities_ = std::move(result);
+}
+
 void LinearCurvature::multiply(const Vector& v, Vector& result) {
   const Index outputs = objective_.outputs();
+  const double* const all_p = outputs > 1 ? probabilities().data() : nullptr;
   const auto visitor = [&](Range rows, double* values) {
     if (outputs == 1 && !subsample_) {
       Span(values, rows.size()) *= diagonal_.segment(rows.begin, rows.size()).array();
@@ -74,7 +84,7 @@ void LinearCurvature::multiply(const Vector& v, Vector& result) {
       if (outputs == 1) {
         *values *= boost * diagonal_[i];
       } else {
-        const ConstSpan p(probabilities_.data() + i * outputs, outputs);
+        const ConstSpan p(all_p + i * outputs, outputs);
         Span moves(values, outputs);
         moves = boost * objective_.weight(i) * p * (moves - (p * moves).sum());
       }
@@ -110,7 +120,7 @@ Matrix LinearCurvature::coupled_gram(const Frame& frame) const {
   const Index classes = objective_.outputs();
   const Index width =
       std::ssize(frame.features) + static_cast<Index>(objective_.design().intercept());
-  const auto p = as_table(probabilities_, classes);
+  const auto p = as_table(probabilities(), classes);
   const Vector weights = objective_.weights();
   Matrix result = Matrix::Zero(width * classes, width * classes);
   const auto block = [&](Index k, Index l) {

@@ -26,7 +26,7 @@ class LinearCurvature final : public Curvature {
   Vector mean_row_weights(double damping) const;
 
   // With several outputs: the loss's p, and the lower triangle of A' D A among a frame's columns.
-  const Vector& probabilities() const { return probabilities_; }
+  const Vector& probabilities() const;
   Matrix coupled_gram(const Frame& frame) const;
 
  private:
@@ -34,8 +34,8 @@ class LinearCurvature final : public Curvature {
 
   LinearObjective& objective_;
   Vector predictions_;
-  Vector diagonal_;       // Of D, for each prediction.
-  Vector probabilities_;  // Empty with one output.
+  Vector diagonal_;               // Of D, for each prediction.
+  mutable Vector probabilities_;  // Computed when first asked for.
   Vector l2_;
   std::optional<RowSample> subsample_;
 };

@@ -84,6 +84,7 @@ class Plan:
         options = core.StochasticOptions(self.average_power, self.is_derived)
         size = objective.size
 
+        solver: core.StochasticSolver
         if isinstance(problem, LinearModel) and self._goes_by_rows(problem):
             period = self._penalty_period(problem)
             solver = core.RowGradient(
@@ -140,13 +141,15 @@ class Plan:
 def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Plan:
     is_derived = method.step is None
     is_linear = isinstance(problem, LinearModel)
-    if is_named(method.preconditioner, "auto"):
-        method = replace(method, preconditioner="diagonal" if is_derived and is_linear else None)
-    average_power = 0.0 if method.average is True else None
-    if method.average == "auto":
+    kind, average = method.preconditioner, method.average
+    if is_named(kind, "auto"):
+        kind = "diagonal" if is_derived and is_linear else None
+    if average == "auto":
         # An average would blur the zeros of l1.
         average_power = _AVERAGE_POWER if is_derived and problem._has(Trait.NO_L1) else None
-        method = replace(method, average=average_power is not None)
+    else:
+        average_power = 0.0 if average else None
+    method = replace(method, preconditioner=kind, average=average_power is not None)
     if not isinstance(problem, LinearModel):
         preconditioner = fixed_preconditioner(method.preconditioner, objective, start)
         if is_derived:

@@ -1,6 +1,7 @@
 """Runs of the stochastic gradient loops."""
 
 import math
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,8 +70,8 @@ class StochasticRun(MonitoredRun):
         return np.maximum(np.ceil(sizes - 1e-9), 1).astype(np.intp)
 
     def _advance(self, max_updates: int, max_passes: float) -> None:
-        sizes = self._batch_sizes(min(max_updates, self._piece_updates))
-        rows_left = math.ceil(max_passes * self._epoch_rows - 1e-6) if max_passes < 1e12 else math.inf
+        rows_left = math.ceil(max_passes * self._epoch_rows - 1e-6) if max_passes < 1e12 else sys.maxsize
+        sizes = self._batch_sizes(min(max_updates, self._piece_updates, max(rows_left, 1)))
         rows = int(sizes.sum())
         if rows > min(rows_left, self._piece_rows):
             ends = np.cumsum(sizes)
