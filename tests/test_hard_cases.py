@@ -280,6 +280,14 @@ def test_an_exact_fit_but_for_zeros_that_are_separable():
     assert_no_optimum(reference.model(), "separable")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_of_classes_that_are_separable(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 3))
+    y = 2 * (X[:, 0] + rng.normal(size=200) > 0) + (X[:, 1] > 0)
+    assert_no_optimum(sg.LinearModel(X, y, loss="softmax"), "separable")
+
+
 def test_a_class_without_rows():
     assert_no_optimum(sg.LinearModel(column(1, 2, 3, 4), [0, 2, 0, 2], loss="softmax", l2=1), "no rows")
 

@@ -222,10 +222,14 @@ double LinearCurvature::kept_of(const LinearCurvature& anchor,
   if (!of_anchor.is_factor()) return 0;
 
   Vector weights(std::ssize(losers) * outputs);
-  for (Index k = 0; k < weights.size(); ++k)
+  for (Index k = 0; k < weights.size(); ++k) {
     weights[k] = lost_since(anchor, losers[k / outputs] * outputs + k % outputs);
-  return half *
-         (1 - largest_share(objective_.design().select(losers), weights, outputs, of_anchor));
+  }
+  // A class that parts from its rivals makes only half the move, and so shows a quarter of the
+  // curvature. That matters where no penalty backs it up.
+  if (outputs > 1 && l2_.head(objective_.features()).minCoeff() == 0) weights *= 4;
+  const Design rows = objective_.design().select(losers);
+  return half * (1 - largest_share(rows, weights, outputs, of_anchor));
 }
 
 }  // namespace sgfast
