@@ -84,6 +84,7 @@ CentredHessian factor_coupled(LinearForm& objective, const ColumnMoments& moment
         0.1 * sizes.segment(place * classes, classes).minCoeff() / classes;
   }
   factor->core = cholesky(matrix, sizes, 100 * kEpsilon);
+  factor->is_singular = factor->core.weakest().eigenvalue < 100 * factor->core.ridge;
   return {std::move(matrix), sizes, factor};
 }
 

@@ -23,7 +23,8 @@ class Preconditioner {
   // Whether that limit follows from the l2 penalty, and so holds whatever the loss's curvature.
   virtual bool limit_needs_only_penalty() const { return false; }
 
-  double cost = 2;  // Of building it, in passes over the data.
+  bool is_singular = false;  // Whether some direction's curvature is known to be lost in rounding.
+  double cost = 2;           // Of building it, in passes over the data.
 };
 
 using PreconditionerPtr = std::shared_ptr<const Preconditioner>;

@@ -77,7 +77,11 @@ void DescentSolver::confirm_gap(Line& line, double step, const Point& reached, d
   if (!(2 * limit <= target) && idle_iterations_ < kPatience / 2) return;
 
   // Look a step further still, where a row on its way out has clearly gone.
-  const double kept = line.curvature_kept(2 * std::max(step, 1.0), *anchor_, *preconditioner_);
+  // One that has faded beyond the factor's resolution has not thereby come back.
+  const double kept =
+      masked && preconditioner_->is_singular
+          ? 0
+          : line.curvature_kept(2 * std::max(step, 1.0), *anchor_, *preconditioner_);
   masked = kept < kLeastKept && (is_fresh || masked);
   if (kept < kLeastKept) {
     is_stale_ = true;

@@ -48,7 +48,8 @@ class StochasticMethod(Method):
 
 
 def first_value(schedule: float | Schedule) -> float:
-    return max(float(tabulate("step or batch_size", schedule, 0, 1)[0]), 1e-300)
+    first = tabulate("step or batch_size", schedule, 0, 1)[0] if callable(schedule) else schedule
+    return max(float(first), 1e-300)
 
 
 def row_work(problem: Problem) -> float:
