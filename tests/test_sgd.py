@@ -81,6 +81,25 @@ def test_the_lazy_scale_survives_reaching_zero(decay, average):
     assert_replays(reference, sg.SGD(0.1, average=average), updates=1200)
 
 
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("decay", [1e-3, 0.2, 1.0, 1.5])
+def test_features_that_decay_at_their_own_rates(decay, average):
+    reference = small_problem("logistic", density=0.2, features=30, l2=np.linspace(0, decay * 10, 30))
+    assert_replays(reference, sg.SGD(0.1, average=average), updates=1200)
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_a_sparse_column_that_every_row_stores_is_centred(batch_size):
+    plain = small_problem("squared", density=0.4)
+    X = np.column_stack([plain.X.toarray(), 50 + np.cos(np.arange(plain.rows))])
+    reference = Reference(sparse.csr_array(X), plain.y, "squared", l2=0.3)
+    centring = np.eye(reference.size)
+    centring[-1, -2] = -X[:, -1].mean()
+    hessian = centring.T @ reference.hessian(np.zeros(reference.size)) @ centring
+    method = sg.SGD(0.02, batch_size, average=True, preconditioner="diagonal")
+    assert_replays(reference, method, inverse=centring / hessian.diagonal() @ centring.T)
+
+
 @pytest.mark.parametrize("density", [1.0, 0.5])
 def test_batches_large_enough_for_threads(density):
     reference = small_problem("logistic", rows=3000, features=200, density=density, l2=0.1, extras=True)

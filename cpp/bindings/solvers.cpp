@@ -11,6 +11,7 @@
 #include "solvers/row_gradient.hpp"
 #include "solvers/sdca.hpp"
 #include "solvers/stochastic_gradient.hpp"
+#include "solvers/uneven_decay.hpp"
 #include "solvers/variance_reduced.hpp"
 
 namespace sgfast {
@@ -128,6 +129,9 @@ void bind_stochastic_solvers(py::module_& module) {
   py::class_<DiagonalScaling>(module, "DiagonalScaling")
       .def(py::init<double, double, bool, double, Vector, Vector>());
   module.def("scaled_gradient", scaled_gradient, py::keep_alive<0, 1>());
+  py::class_<UnevenDecay, StochasticSolver>(module, "UnevenDecay")
+      .def(py::init<LinearObjective&, StochasticState, Sampler, StochasticOptions, RowMetric>(),
+           KeepObjective());
   py::class_<RowGradient, StochasticSolver>(module, "RowGradient")
       .def(py::init<LinearObjective&, StochasticState, Sampler, StochasticOptions, RowMetric, Index,
                     double>(),

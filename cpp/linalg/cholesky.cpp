@@ -50,7 +50,8 @@ bool factor_in_place(Matrix& matrix) {
 Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge) {
   constexpr double kHopeless = 1e20;
   const Index size = matrix.rows();
-  Factor factor{(sizes.array() > 0).select(sizes.array().rsqrt(), 0), Matrix(size, size), ridge};
+  Factor factor{
+      (sizes.array() > 0).select(sizes.array().rsqrt(), 0), Matrix(size, size), ridge, {}};
   for (; factor.ridge < kHopeless; factor.ridge = std::max(10 * factor.ridge, 10 * kEpsilon)) {
     parallel_ranges(size, square(size) / 4, [&](Range mine) {
       for (Index j = mine.begin; j < mine.end; ++j) {

@@ -11,7 +11,7 @@ struct Factor {
   Vector scale;  // S. A coordinate of scale 0 is left out: every solution is 0 there.
   Matrix lower;  // L
   double ridge = 0;
-  Eigen::MatrixXf rounded{};  // L instead, after round_to_single.
+  Eigen::MatrixXf rounded;  // L instead, after round_to_single.
 
   // Halves the memory of a well-conditioned factor. Nothing can be removed from it afterwards.
   void round_to_single();

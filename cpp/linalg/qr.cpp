@@ -38,7 +38,7 @@ Factor qr(const std::function<bool(Matrix&)>& next, const Vector& sizes) {
     }
     upper = absorb(upper, units);
   }
-  return {scale, upper.transpose()};
+  return {scale, upper.transpose(), 0, {}};
 }
 
 }  // namespace sgfast

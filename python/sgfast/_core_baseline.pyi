@@ -312,6 +312,17 @@ class StochasticGradient(StochasticSolver):
     ) -> None: ...
     def drop_anchor(self) -> float: ...
 
+class UnevenDecay(StochasticSolver):
+    def __init__(
+        self,
+        objective: LinearObjective,
+        state: StochasticState,
+        sampler: Sampler,
+        options: StochasticOptions,
+        metric: RowMetric,
+        /,
+    ) -> None: ...
+
 class RowGradient(StochasticSolver):
     is_lazy: bool
     def __init__(

@@ -85,7 +85,12 @@ class Plan:
         size = objective.size
 
         solver: core.StochasticSolver
-        if isinstance(problem, LinearModel) and self._goes_by_rows(problem):
+        goes_by_rows = isinstance(problem, LinearModel) and self._goes_by_rows(problem)
+        if isinstance(problem, LinearModel) and goes_by_rows and self._decays_unevenly(problem):
+            solver = core.UnevenDecay(objective, state, sampler, options, self.preconditioner)
+            # It folds its decay into every feature each time that has taken 40% of a weight.
+            update_work = 10 * row_work(problem) + 20 * size * min(self._first_decay(problem), 1)
+        elif isinstance(problem, LinearModel) and goes_by_rows:
             period = self._penalty_period(problem)
             solver = core.RowGradient(
                 objective, state, sampler, options, self.preconditioner, period, self.coherence
@@ -126,15 +131,23 @@ class Plan:
             else batch_work < 1e4 or self.method.batch_size < 8
         )
 
+    def _decays_unevenly(self, problem: LinearModel) -> bool:
+        """Whether this is the textbook update on sparse rows, with an l2 that one scale cannot cover."""
+        is_uneven = np.ndim(problem.l2) > 0 or (self.method.preconditioner is not None and problem.l2 > 0)
+        return bool(is_uneven) and problem._matrix.is_sparse and not (self.is_derived or problem._has_l1)
+
+    def _first_decay(self, problem: LinearModel) -> float:
+        """The largest share of a weight that the first update's l2 takes away."""
+        assert self.method.step is not None
+        return first_value(self.method.step) * float((self.preconditioner.scale * problem._l2).max())
+
     def _penalty_period(self, problem: LinearModel) -> int:
         """Updates between O(d) settlements of the penalty: many enough to be cheap, yet accurate."""
         if not self.is_derived or self.average_power == 0:
             return 1
-        assert self.method.step is not None
         one_sweep = problem.size / (row_work(problem) * first_value(self.method.batch_size))
-        decay = first_value(self.method.step) * float((self.preconditioner.scale * problem._l2).max())
         cheap = max(16 * one_sweep, 256 / first_value(self.method.batch_size))
-        accurate = min(1 / max(decay, 1e-9), problem.n_samples / 4)
+        accurate = min(1 / max(self._first_decay(problem), 1e-9), problem.n_samples / 4)
         return max(1, round(max(one_sweep, min(cheap, accurate))))
 
 

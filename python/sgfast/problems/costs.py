@@ -24,11 +24,9 @@ class Costs:
         self._is_sparse = problem._matrix.is_sparse
         self._length = problem._matrix.values.size / problem._matrix.shape[0] + 1
         self._eliminated = objective.eliminated_features()
-        self._pass = (
-            problem.n_samples
-            * (8 + self._length / (1 if self._is_sparse else 5))
-            * (1 + problem.n_outputs / 4)
-        )
+        reading = problem.n_samples * (8 + self._length / (1 if self._is_sparse else 5))
+        # With far more features than entries, the work on vectors is most of a pass.
+        self._pass = reading * (1 + problem.n_outputs / 4) + 8 * problem.size
         self._rebuilds = 1 if problem.loss == squared else 3
 
     @property
