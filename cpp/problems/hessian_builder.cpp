@@ -190,7 +190,14 @@ CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weight
                                         double least_ridge) {
   constexpr double kSmallGram = 2e7;
   if (objective_.outputs() == 1) objective_.passes += 1.0 * rows.rows() / objective_.samples();
-  const ColumnMoments moments = column_moments(rows, weights);
+  ColumnMoments moments = column_moments(rows, weights);
+  if (least_ridge == kSingleRidge) {
+    // A pilot need not learn the size of a column that it missed: any row that has it must be
+    // taken.
+    constexpr double kNextToNothing = 1e-100;
+    const auto is_missed = moments.spread.array() == 0 && moments.mean.array() == 0;
+    moments.spread = is_missed.select(kNextToNothing * moments.total, moments.spread);
+  }
   Frame frame = frame_of(objective_, moments, features, eliminated);
   const Vector sizes = hessian_sizes(objective_, moments, features, frame.shift);
 

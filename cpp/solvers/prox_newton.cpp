@@ -17,6 +17,14 @@ void ProxNewton::advance(Tolerance tolerance) {
   const double previous = estimate;
   const double limit =
       plan_step(masked ? std::min(estimate, tolerance.at(start)) : tolerance.at(start));
+  // A quadratic has no curvature to lose, so its sampled model needs no last pass to bear it out.
+  const bool prunes = (point_.x.array() != 0 && (point_.x + direction_).array() == 0).any();
+  if (linear_.loss().is_quadratic() && model_->floor < 1 && updates > 1 &&
+      std::ssize(features_) == linear_.features() && !prunes && 2 * limit <= tolerance.at(start)) {
+    gap = unconfirmed_gap = 2 * limit;
+    ++updates;
+    return;
+  }
   const auto line = linear_.line(point_, direction_);
   const double step = backtrack(*line);
   if (step > 0) {
