@@ -5,7 +5,6 @@ import threading
 import time
 import warnings
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -138,6 +137,8 @@ def repeat(
         with using_threads(1):
             run = start_run(problem, method, replace(settings, seed=seed))
             return _trace(run, counts, length, abandoned)
+
+    from concurrent.futures import ThreadPoolExecutor  # It loads logging, which would slow `import sgfast`.
 
     with ThreadPoolExecutor(workers) as pool:
         try:

@@ -196,7 +196,7 @@ class Expectation(FunctionProblem):
     n_samples = None
     _traits = (Trait.SAMPLES,)
 
-    def __init__(self, fun: Callable[[Array, np.random.Generator, int], Any]) -> None:
+    def __init__(self, fun: Callable[[Array, "np.random.Generator", int], Any]) -> None:
         check_callable("fun", fun)
         self.fun = fun
 
@@ -221,7 +221,7 @@ class Expectation(FunctionProblem):
 class _Draws:
     """One run's random numbers. Its "rows" are random tickets, and the same tickets get the same draws."""
 
-    def __init__(self, fun: Callable[[Array, np.random.Generator, int], Any], seed: int) -> None:
+    def __init__(self, fun: Callable[[Array, "np.random.Generator", int], Any], seed: int) -> None:
         self._fun = fun
         self._seed = seed
         self._rng = np.random.default_rng(seed)
