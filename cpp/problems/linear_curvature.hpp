@@ -17,7 +17,7 @@ class LinearCurvature final : public Curvature {
   double drift(const Curvature& earlier) const override;
 
   // The curvature of one prediction that is missing from half of what it was at `anchor`, doubled.
-  double lost_since(const LinearCurvature& anchor, Index prediction) const;
+  double lost_since(const LinearCurvature& anchor, Index k) const;
   // See Line::curvature_kept.
   double kept_of(const LinearCurvature& anchor, const Preconditioner& of_anchor) const;
 

@@ -81,7 +81,8 @@ double LevenbergMarquardt::gap() const {
 
 void LevenbergMarquardt::linearise() {
   jacobian_.update(fit_);
-  model_.emplace(residuals_, fit_, jacobian_);
+  model_.reset();
+  model_ = std::make_unique<GaussNewtonModel>(residuals_, fit_, jacobian_);
   scales_ = scales_.cwiseMax(jacobian_.norms);
   gradient_norm = safe_norm(model_->gradient());
   had_full_rank_ |= model_->idle.empty() && model_->dependent.empty();

@@ -6,7 +6,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 
 #include "solvers/gauss_newton_model.hpp"
 
@@ -60,7 +60,7 @@ class LevenbergMarquardt {
 
   Fit fit_, trial_, spare_;
   Jacobian jacobian_;
-  std::optional<GaussNewtonModel> model_;
+  std::unique_ptr<GaussNewtonModel> model_;  // Of the present fit; never null.
   Vector scales_;
   Vector restraints_;  // Lower limits on the scales, for the first step.
   double radius_ = 0;
