@@ -58,6 +58,12 @@ def test_defaults_keep_their_promise(loss, penalty, seed):
         assert_optimal(reference, sg.minimize(reference.model(), tol=tol), tol, optimum)
 
 
+def test_a_nearly_hard_margin():
+    """Its optimum is 3e-11, and every Newton step is cut short by a row at the margin."""
+    reference = raw_problem("squared_hinge", "l2", 102)
+    assert_optimal(reference, sg.minimize(reference.model()))
+
+
 def word_counts(loss, seed, rows=80, features=4000):
     """Far too wide for a factor, with a few common columns and many rare ones, in three kinds of unit."""
     rng = np.random.default_rng([LOSSES.index(loss), seed])

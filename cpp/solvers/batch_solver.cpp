@@ -44,8 +44,11 @@ void BatchSolver::adapt_damping(double step, double target) {
   constexpr double kLeast = 1e-8;
   if (estimate < 100 * target) {
     damping_ = 0;
+  } else if (step < 0.1 && damping_ == 0) {
+    // Each return is gentler, or damped and undamped steps could undo each other for ever.
+    damping_ = std::exchange(first_damping_, 0.1 * first_damping_);
   } else if (step < 0.1) {
-    damping_ = std::clamp(5 * damping_, 1e-4, 1.0);
+    damping_ = std::min(5 * damping_, 1.0);
   } else if (step > 0.5) {
     damping_ = damping_ > kLeast ? damping_ * (step >= 1 ? 0.1 : 0.4) : 0;
   }

@@ -55,6 +55,7 @@ class BatchSolver {
   int idle_iterations_ = 0;
 
  private:
+  double first_damping_ = 1e-4;
   double evaluated_value_ = 0;
   double best_value_ = kInfinity;
   double best_estimate_ = kInfinity;
