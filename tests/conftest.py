@@ -1,7 +1,14 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def seeded_peers():
+    """A peer or a splitter with no `random_state` draws from NumPy's global generator."""
+    np.random.seed(0)  # noqa: NPY002
 
 
 @pytest.fixture(scope="session")

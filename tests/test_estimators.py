@@ -113,7 +113,7 @@ def test_same_call_gives_the_same_fit(name, target, parameters, layout):
     assert ours.score(X, y, WEIGHTS) == pytest.approx(theirs.score(X, y, sample_weight=WEIGHTS), abs=1e-5)
 
 
-@pytest.mark.parametrize("name", [name for name in est.__all__ if name != "TweedieRegressorCV"])
+@pytest.mark.parametrize("name", sorted(set(est.__all__) - {"TweedieRegressorCV", "SGDClassifier"}))
 def test_takes_every_parameter_that_scikit_learn_does(name):
     parameters = peer(name)().get_params()
     parameters = {key: value for key, value in parameters.items() if value != "warn"}
@@ -121,6 +121,23 @@ def test_takes_every_parameter_that_scikit_learn_does(name):
     scaled, y = X - np.arange(5), target_for(estimator)
     theirs = peer(name)(**parameters).fit(scaled, y)
     assert estimator.fit(scaled, y).score(scaled, y) > theirs.score(scaled, y) - 0.03
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sgd_with_scikit_learns_parameters_nears_the_optimum(seed):
+    """Accuracy would not do: the peer scores 0.43 to 0.63 by its seed, and the optimum 0.565."""
+    scaled, y = X - np.arange(5), TARGETS["three"]
+
+    def objective(model):
+        signs = np.where(y[:, None] == model.fit(scaled, y).classes_, 1, -1)
+        hinges = np.maximum(0, 1 - signs * model.decision_function(scaled))
+        return hinges.mean(axis=0).sum() + 1e-4 / 2 * np.square(model.coef_).sum()
+
+    theirs = linear_model.SGDClassifier(random_state=seed)
+    best = svm.LinearSVC(loss="hinge", C=50, max_iter=10**6)
+    assert objective(est.SGDClassifier(**theirs.get_params())) < min(
+        1.02 * objective(best), objective(theirs)
+    )
 
 
 @pytest.mark.parametrize(
