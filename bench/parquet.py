@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from report import duration, print_header, print_row
+from timing import peak_resident_bytes
 
 # isort: split
 import sgfast as sg
@@ -69,11 +70,6 @@ def fit(path: Path, cap: int) -> None:
         result.status.name,
         f"{np.abs((model.split(result.x)[0] - COEF) * SCALES).max():.1e}",
     )
-
-
-def peak_resident_bytes() -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from jobs import JOBS, Problem
@@ -42,6 +43,11 @@ def timed(call: Callable[[], T]) -> tuple[float, T]:
     return time.perf_counter() - start, outcome
 
 
+def peak_resident_bytes() -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+
+
 def repeat(measure: Callable[[], tuple[float, T]]) -> list[tuple[float, T]]:
     """Take one (seconds, outcome) measurement of a long run or several of a short one, fastest first."""
     time.sleep(PAUSE)
@@ -51,12 +57,17 @@ def repeat(measure: Callable[[], tuple[float, T]]) -> list[tuple[float, T]]:
     return sorted(measurements, key=lambda measurement: measurement[0])
 
 
+def silence() -> None:
+    """Some peers print from C."""
+    warnings.simplefilter("ignore")
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+
+
 def serve(connection: Connection, job_name: str, peer_name: str) -> None:
     """The child process: for each tolerance received, say that the clock starts, then send the outcome."""
-    warnings.simplefilter("ignore")
-    silence = os.open(os.devnull, os.O_WRONLY)  # some peers print from C
-    os.dup2(silence, 1)
-    os.dup2(silence, 2)
+    silence()
     try:
         problem = JOBS[job_name].load()
         peer = peers_for(problem)[peer_name]
