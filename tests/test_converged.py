@@ -103,6 +103,44 @@ def test_wide_data_with_l1(loss, seed):
     assert_optimal(reference, sg.minimize(reference.model(), tol=1e-3), 1e-3, optimum)
 
 
+def tall_sparse_problem(loss, seed, rows=3000, features=550):
+    """Columns that are independent, but for a few twins whose small differences carry signal."""
+    rng = np.random.default_rng([LOSSES.index(loss), seed])
+    Z = rng.random((rows, features)) * (rng.random((rows, features)) < 0.03)
+    signal = Z @ rng.normal(size=features)
+    for twin in range(seed % 3):
+        difference = Z[:, 2 * twin] * rng.normal(size=rows)
+        Z[:, 2 * twin + 1] = Z[:, 2 * twin] + 10 ** rng.uniform(-3, -1) * difference
+        signal += 3 * difference
+    scales = 10 ** rng.uniform(-3, 3, features)
+    return Reference(
+        sparse.csr_array(Z * scales),
+        draw_targets(rng, loss, (signal - signal.mean()) / signal.std()),
+        loss,
+        l1=10 ** rng.uniform(-6, -4) * scales,
+        intercept=seed % 2 == 0,
+        sample_weight=rng.uniform(0.5, 2, rows) if seed % 4 > 1 else None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("loss", "seed"),
+    [(loss, seed) for loss in SMOOTH_LOSSES if loss != "softmax" for seed in range(3)]
+    + [("squared", seed) for seed in (5, 14, 17, 29, 38, 83)],
+)
+def test_tall_sparse_data_with_l1(loss, seed):
+    reference = tall_sparse_problem(loss, seed)
+    x = sg.minimize(reference.model(), tol=1e-14).x
+    # The optimality conditions vouch for that point.
+    slopes, l1 = reference.gradient(x)[: reference.features], reference.l1
+    pulls = np.where(
+        x[: len(l1)] == 0, np.maximum(np.abs(slopes) - l1, 0), slopes + l1 * np.sign(x[: len(l1)])
+    )
+    assert np.abs(pulls / l1).max() < 1e-3
+    for tol in (1e-3, 1e-4, 1e-8):
+        assert_optimal(reference, sg.minimize(reference.model(), tol=tol), tol, reference.value(x))
+
+
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("loss", SMOOTH_LOSSES)
 def test_one_hot_tables_with_raw_columns(loss, seed):

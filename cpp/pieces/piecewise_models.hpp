@@ -10,18 +10,16 @@ namespace sgfast {
 class PiecewiseModels final : public ModelSource {
  public:
   explicit PiecewiseModels(PiecewiseObjective& objective) : objective_(objective) {
-    if (prefers_all(0, 0)) objective.expect(Approximation::kExactFactor, false, 1);
+    if (prefers_all(0)) objective.expect(Approximation::kExactFactor, false, 1);
   }
 
   double cheap_features() const override { return kCheapSize; }
-  bool prefers_gram(Index /*features*/, Index /*updates*/) const override { return true; }
+  bool prefers_gram(Index /*features*/) const override { return true; }
   // A set that never changes lets each evaluation bring the next model with it.
-  bool prefers_all(Index /*chosen*/, Index /*updates*/) const override {
-    return objective_.size() <= kCheapSize;
-  }
+  bool prefers_all(Index /*chosen*/) const override { return objective_.size() <= kCheapSize; }
 
   std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Indices& features,
-                                        double damping, bool /*uses_gram*/,
+                                        double damping, ModelForm /*form*/,
                                         bool /*may_sample*/) override {
     if (std::ssize(features) * objective_.outputs() > kLargestSize) {
       throw std::length_error(

@@ -1,16 +1,12 @@
 #include "base/parallel.hpp"
-#include "linalg/conjugate_gradient.hpp"
-#include "problems/quadratic_model.hpp"
+#include "problems/implicit_model.hpp"
 #include "problems/row_metric.hpp"
 
 namespace sgfast {
 namespace {
 
-// A trace of curvature on every row keeps each coordinate's step finite.
-constexpr double kTrace = 1e-12;
-
 // B = A' D A. The subclasses keep, in a state vector, what they need of A p.
-class ColumnModel : public QuadraticModel {
+class ColumnModel : public ImplicitModel {
  public:
   void reset() override { state_.setZero(); }
   double product(Index j) const override {
@@ -18,35 +14,6 @@ class ColumnModel : public QuadraticModel {
     return read(j, state_);
   }
   void move(Index j, double amount) override { write(j, amount, state_); }
-  double face_cost(Index /*size*/) const override { return 8; }
-
-  // Conjugate gradients, and then the longest of a few fractions of their step that still gains
-  // once coordinates are stopped at 0.
-  Vector solve_face(const Face& face) override {
-    constexpr Index kMostProducts = 200;
-    const Vector inverse = (diagonal(face.coordinates) + face.l2).cwiseInverse();
-    const auto multiply = [&](const Vector& v, Vector& result) { multiply_face(face, v, result); };
-    const auto precondition = [&](const Vector& v, Vector& result) {
-      result = inverse.cwiseProduct(v);
-    };
-    const auto crosses = [&](const Vector& step) {
-      return (face.position.array() * (face.position + step).array() < 0).eval();
-    };
-    const auto done = [&](const ConjugateGradientState& state) {
-      return state.iterations >= kMostProducts ||
-             20 * crosses(state.step).count() > 40 + face.slopes.size() ||
-             state.iterations * state.last_decrease <= 0.05 * state.decrease;
-    };
-    Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
-    Vector product;
-    for (int halvings = 0; halvings < 10; ++halvings, full /= 2) {
-      if (!crosses(full).any()) return full;
-      Vector step = crosses(full).select(-face.position, full);
-      multiply(step, product);
-      if (step.dot(face.slopes + 0.5 * product) < 0) return step;
-    }
-    return Vector::Zero(full.size());
-  }
 
  protected:
   ColumnModel(LinearObjective& objective, const StoredColumns& store, Index state_size)
@@ -55,7 +22,7 @@ class ColumnModel : public QuadraticModel {
         outputs_(objective.outputs()),
         state_(state_size) {
     frame = store.frame;
-    sweep_share = 1e-3;
+    sweep_share = 1e-6;
     diagonal.resize((std::ssize(columns_.starts) - 1) * outputs_);
   }
 
@@ -77,7 +44,7 @@ class ColumnModel : public QuadraticModel {
   }
 
  private:
-  void multiply_face(const Face& face, const Vector& v, Vector& result) {
+  void multiply_face(const Face& face, const Vector& v, Vector& result) override {
     checkpoint();
     scratch_.resize(tasks_for(v.size()));
     for (Vector& state : scratch_) state.setZero(state_.size());
@@ -106,9 +73,8 @@ class CentredColumns final : public ColumnModel {
  public:
   CentredColumns(LinearObjective& objective, const StoredColumns& store, Vector weights)
       : ColumnModel(objective, store, weights.size() + 2),
-        weights_(std::move(weights)),
+        weights_(with_trace(std::move(weights))),
         means_(Vector::Zero(frame.shift.size())) {
-    weights_.array() += kTrace * (weights_.sum() > 0 ? weights_.mean() : 1);
     total_ = weights_.sum();
     diagonal.setConstant(total_);
     in_turn(means_.size(), [&](int, Index j) {

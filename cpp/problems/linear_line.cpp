@@ -12,7 +12,10 @@ LinearLine::LinearLine(LinearObjective& objective, const Point& from, const Vect
       penalty_slope_(objective.l2_product(from.x, direction)),
       penalty_curvature_(objective.l2_product(direction, direction)) {}
 
-Trial LinearLine::at(double step) { return sweep(step, rates_.size() == 0); }
+Trial LinearLine::at(double step) {
+  if (rates_.size() == 0) return sweep(step, true);
+  return step == latest_trial_.step ? latest_trial_ : sweep(step, false);
+}
 
 void LinearLine::move(double step, Point& to) {
   if (!latest_has_gradient_ || step != latest_trial_.step) sweep(step, true);

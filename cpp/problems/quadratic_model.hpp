@@ -37,7 +37,10 @@ class QuadraticModel {
   // The least share of the model's remaining decrease that one sweep is taken to gain.
   double sweep_share = 1;
   bool is_cheap_to_read = false;  // Whether `product` is a look-up.
+  bool is_full = false;           // Whether it has no room to learn more.
 };
+
+enum class ModelForm : std::uint8_t { kGram, kColumns, kSecant };
 
 // Where proximal Newton gets its models, and what they cost there.
 class ModelSource {
@@ -46,12 +49,14 @@ class ModelSource {
 
   // How many coordinates make a model that costs about as much as a gradient.
   virtual double cheap_features() const = 0;
-  virtual bool prefers_gram(Index features, Index updates) const = 0;
+  virtual bool prefers_gram(Index features) const = 0;
   // Whether a working set of this size may as well hold every feature.
-  virtual bool prefers_all(Index chosen, Index updates) const = 0;
+  virtual bool prefers_all(Index chosen) const = 0;
+  // Whether a secant model is worth a try when this many features want to move.
+  virtual bool suits_secant(Index /*wanted*/) const { return false; }
 
   virtual std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Indices& features,
-                                                double damping, bool uses_gram,
+                                                double damping, ModelForm form,
                                                 bool may_sample) = 0;
   // See full_feature_shift.
   virtual Vector shift() = 0;
@@ -67,6 +72,10 @@ std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
                                            const LinearCurvature& curvature,
                                            const Indices& features, double damping,
                                            bool may_sample);
+
+// B among all the features of a model with one output, learnt from gradients.
+std::unique_ptr<QuadraticModel> secant_model(LinearObjective& objective,
+                                             const LinearCurvature& curvature, double damping);
 
 // B through a copy of the columns, which `store` keeps for as long as the features stay the same.
 struct StoredColumns {

@@ -16,7 +16,7 @@ class RowModels final : public ModelSource {
 
   // Compares forming and factoring the matrix with sweeps over the columns: a few, or as many as
   // they have been seen to need. A quadratic's matrix serves every later iteration too.
-  bool prefers_gram(Index features, Index /*updates*/) const override {
+  bool prefers_gram(Index features) const override {
     constexpr double kLargest = 5000;
     constexpr double kTrifle = 1e6;
     const Design& design = linear_.design();
@@ -27,32 +27,46 @@ class RowModels final : public ModelSource {
     const double forming = rows * square(length * outputs) / (design.is_sparse() ? 2 : 64);
     const double factoring = std::pow(features * outputs, 3) / 40;
     const double sweeps = linear_.loss().is_quadratic() && !design.is_sparse() ? 40 : 10;
-    if (column_start_) slowest_solve_ = std::max(slowest_solve_, linear_.passes - *column_start_);
     return features * outputs <= kLargest &&
            forming + factoring <
                kTrifle + outputs * design.rows() *
-                             std::max(sweeps * length, 4 * slowest_solve_ * design.row_length());
+                             std::max(sweeps * length, 4 * slowest_solve() * design.row_length());
   }
 
-  bool prefers_all(Index chosen, Index updates) const override {
-    return 2 * chosen > linear_.features() && prefers_gram(linear_.features(), updates);
+  bool prefers_all(Index chosen) const override {
+    return 2 * chosen > linear_.features() && prefers_gram(linear_.features());
+  }
+
+  // Sparse columns with many rows each are often close to independent, unless they are levels.
+  bool suits_secant(Index wanted) const override {
+    const Design& design = linear_.design();
+    return design.is_sparse() && linear_.outputs() == 1 && design.rows() > 2 * wanted &&
+           design.work() > 100 * design.features() && !prefers_gram(wanted) &&
+           linear_.eliminated_features().size() == 0;
   }
 
   std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Indices& features,
-                                        double damping, bool uses_gram, bool may_sample) override {
+                                        double damping, ModelForm form, bool may_sample) override {
     const auto& rows = static_cast<const LinearCurvature&>(curvature);
-    column_start_ = uses_gram ? std::nullopt : std::optional(linear_.passes + 4);
-    return uses_gram ? gram_model(linear_, rows, features, damping, may_sample)
-                     : column_model(linear_, rows, features, damping, store_);
+    slowest_solve_ = slowest_solve();
+    column_start_.reset();
+    if (form == ModelForm::kGram) return gram_model(linear_, rows, features, damping, may_sample);
+    if (form == ModelForm::kSecant) return secant_model(linear_, rows, damping);
+    column_start_ = linear_.passes + 4;
+    return column_model(linear_, rows, features, damping, store_);
   }
 
   Vector shift() override { return full_feature_shift(linear_); }
 
  private:
+  double slowest_solve() const {
+    return std::max(slowest_solve_, column_start_ ? linear_.passes - *column_start_ : 0);
+  }
+
   LinearObjective& linear_;
   std::optional<StoredColumns> store_;
   std::optional<double> column_start_;  // In passes, less those that any iteration takes.
-  mutable double slowest_solve_ = 0;
+  double slowest_solve_ = 0;
 };
 
 }  // namespace

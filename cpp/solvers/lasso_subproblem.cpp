@@ -1,5 +1,7 @@
 #include "solvers/lasso_subproblem.hpp"
 
+#include <numeric>
+
 #include "base/parallel.hpp"
 
 namespace sgfast {
@@ -11,7 +13,9 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
       start_(std::move(start)),
       l2_(std::move(l2)),
       l1_(std::move(l1)),
-      position_(start_) {
+      position_(start_),
+      order_(start_.size()) {
+  std::iota(order_.begin(), order_.end(), 0);
   model_.reset();
 }
 
@@ -46,7 +50,8 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
 double LassoSubproblem::sweep(Scope scope) {
   checkpoint();
   double gain = 0;
-  for (Index j = 0; j < position_.size(); ++j) {
+  if (!model_.is_cheap_to_read) random_.shuffle(order_);
+  for (const Index j : order_) {
     const bool is_likely = 2 * std::abs(gradient_[j]) > l1_[j] || model_.is_cheap_to_read;
     if (!is_free(j) && scope < (is_likely ? Scope::kLikely : Scope::kAll)) continue;
     const double old = position_[j];

@@ -39,6 +39,8 @@ class LassoSubproblem {
   Vector l2_;
   Vector l1_;
   Vector position_;
+  Indices order_;
+  Random random_{0};
 };
 
 }  // namespace sgfast

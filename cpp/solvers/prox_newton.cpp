@@ -26,6 +26,11 @@ void ProxNewton::advance(Tolerance tolerance) {
     return;
   }
   const auto line = linear_.line(point_, direction_);
+  const bool is_early = estimate > 1e-3 * start;
+  if (is_secant_ && is_early && !(value_along(*line, 1) < start - 0.5 * estimate)) {
+    give_up_secant();  // The columns are far from independent.
+    return advance(tolerance);
+  }
   const double step = backtrack(*line);
   if (step > 0) {
     line->move(step, next_);
@@ -36,7 +41,7 @@ void ProxNewton::advance(Tolerance tolerance) {
   const double target = tolerance.at(reached_value);
   is_covered_ = covers(reached);
   unconfirmed_gap = 2 * limit - std::clamp(start - reached_value, 0.0, limit);
-  is_slow_ = is_covered_ && estimate > 0.3 * previous;
+  is_slow_ = is_covered_ && !is_secant_ && estimate > 0.3 * previous;
   is_stale_ = step < 0.2 || (is_slow_ && !linear_.loss().is_quadratic());
   gap = kInfinity;
   if (is_covered_ && damping_ == 0 &&
@@ -52,6 +57,16 @@ void ProxNewton::advance(Tolerance tolerance) {
   if (step < 0.2 && updates > 4) may_sample_ = false;
   note_progress(step);
   adapt_damping(step, target);
+  // It may go on for as long as it gains digits sooner than a true Hessian would.
+  constexpr double kUpdatesPerDigit = 5;
+  if (is_secant_ && (updates > kUpdatesPerDigit * (1 + std::log10(start / estimate)) || step < 0.1))
+    give_up_secant();
+}
+
+void ProxNewton::give_up_secant() {
+  may_try_secant_ = is_secant_ = false;
+  features_.clear();
+  is_stale_ = true;
 }
 
 void ProxNewton::correct_model(double step) {
@@ -61,6 +76,10 @@ void ProxNewton::correct_model(double step) {
                 to_frame(change, model_->frame, linear_.intercept(), linear_.outputs()));
 }
 
+double ProxNewton::value_along(Line& line, double step) const {
+  return line.at(step).value + linear_.l1_norm(point_.x + step * direction_);
+}
+
 double ProxNewton::backtrack(Line& line) const {
   constexpr double kSufficientDecrease = 1e-2;
   constexpr double kValueNoise = 1e-13;
@@ -68,7 +87,7 @@ double ProxNewton::backtrack(Line& line) const {
   if (direction_.isZero(0)) return 0;
   const double start = value();
   for (double step = 1; step > kShortest; step *= step > 0.1 ? 0.5 : 0.1) {
-    const double reached = line.at(step).value + linear_.l1_norm(point_.x + step * direction_);
+    const double reached = value_along(line, step);
     if (reached <= start - kSufficientDecrease * step * estimate + kValueNoise * start) return step;
   }
   return 0;
@@ -78,12 +97,15 @@ double ProxNewton::plan_step(double target) {
   constexpr double kAllowedDrift = 0.1;
   if (features_.empty() || !(updates == 0 ? covers(point_) : is_covered_)) choose_features();
   auto curvature = linear_.curvature(point_, 1);
-  const bool uses_gram = source_->prefers_gram(std::ssize(features_), updates);
-  is_fresh_ = is_stale_ || model_->frame.features != features_ || damping_ != anchor_damping_ ||
-              curvature->drift(*anchor_) > (uses_gram ? kAllowedDrift : 0);
+  const ModelForm form = is_secant_                                     ? ModelForm::kSecant
+                         : source_->prefers_gram(std::ssize(features_)) ? ModelForm::kGram
+                                                                        : ModelForm::kColumns;
+  is_fresh_ = is_stale_ || model_->is_full || model_->frame.features != features_ ||
+              damping_ != anchor_damping_ ||
+              curvature->drift(*anchor_) > (form == ModelForm::kColumns ? 0 : kAllowedDrift);
   if (is_fresh_) {
     model_.reset();
-    model_ = source_->model(*curvature, features_, damping_, uses_gram, may_sample_);
+    model_ = source_->model(*curvature, features_, damping_, form, may_sample_);
     anchor_ = std::move(curvature);
     anchor_damping_ = damping_;
     is_stale_ = false;
@@ -104,7 +126,7 @@ double ProxNewton::plan_step(double target) {
   LassoSubproblem subproblem(*model_, to_frame(point_.gradient, model_->frame, intercept, outputs),
                              start, l2, l1);
   subproblem.solve(model_->floor * target, is_slow_ ? 1e-6 : 5e-3,
-                   uses_gram ? 50 : 1 + updates / 2);
+                   form == ModelForm::kGram ? 50 : 1 + updates / 2);
   direction_.setZero(point_.x.size());
   frame_step_ = subproblem.step();
   from_frame(frame_step_, model_->frame, intercept, outputs, direction_);
@@ -153,6 +175,14 @@ void ProxNewton::choose_features() {
     }
   }
 
+  is_secant_ = may_try_secant_ && updates == 0 &&
+               source_->suits_secant(std::ssize(chosen) + std::ssize(candidates));
+  if (is_secant_) {
+    features_ = features_outside({}, linear_.features());
+    is_stale_ = true;
+    return;
+  }
+
   // Room to double, or for as many features as make a Gram matrix that costs about a pass.
   const double cheap = source_->cheap_features();
   const Index room = std::max<Index>(
@@ -160,7 +190,7 @@ void ProxNewton::choose_features() {
   const Index added = std::min(room, std::ssize(candidates));
   std::nth_element(candidates.begin(), candidates.begin() + added, candidates.end());
   for (Index k = 0; k < added; ++k) chosen.push_back(candidates[k].second);
-  if (source_->prefers_all(std::ssize(chosen), updates)) {
+  if (source_->prefers_all(std::ssize(chosen))) {
     features_ = features_outside({}, linear_.features());
     return;
   }

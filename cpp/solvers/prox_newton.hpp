@@ -1,6 +1,8 @@
 // Proximal Newton: p minimises a quadratic model of the smooth part plus the l1 penalty, over a
 // working set of features, and x <- x + t p with t from backtracking.
 //
+// On tall sparse data the model is first learnt from gradients, which is far cheaper if it works.
+//
 // Invariant: `gap` is finite only if the step just taken bore its model out: no row's curvature
 // faded along it, and at its end no feature outside the working set wants to move.
 #pragma once
@@ -22,9 +24,11 @@ class ProxNewton final : public BatchSolver {
   // Whether the working set holds every feature that wants to move.
   bool covers(const Point& point) const;
   void choose_features();
+  void give_up_secant();
   void correct_model(double step);
   // Solves for `direction_`, and returns the most that the model lets the objective fall.
   double plan_step(double target);
+  double value_along(Line& line, double step) const;
   double backtrack(Line& line) const;
 
   LinearForm& linear_;
@@ -36,6 +40,8 @@ class ProxNewton final : public BatchSolver {
   bool is_stale_ = true;
   bool is_fresh_ = false;
   bool may_sample_ = true;
+  bool may_try_secant_ = true;
+  bool is_secant_ = false;
   bool is_covered_ = false;
   bool is_slow_ = false;
   Vector shift_;

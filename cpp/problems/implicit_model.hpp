@@ -1,0 +1,54 @@
+// A model whose matrix is never formed, so that it solves on a face by conjugate gradients.
+#pragma once
+
+#include "linalg/conjugate_gradient.hpp"
+#include "problems/quadratic_model.hpp"
+
+namespace sgfast {
+
+// A trace of curvature on every row keeps each coordinate's step finite.
+constexpr double kTrace = 1e-12;
+
+inline Vector with_trace(Vector weights) {
+  weights.array() += kTrace * (weights.sum() > 0 ? weights.mean() : 1);
+  return weights;
+}
+
+class ImplicitModel : public QuadraticModel {
+ public:
+  double face_cost(Index /*size*/) const override { return 8; }
+
+  // The longest of a few fractions of the full step that still gains once
+  // coordinates are stopped at 0.
+  Vector solve_face(const Face& face) override {
+    constexpr Index kMostProducts = 200;
+    const Vector inverse = (diagonal(face.coordinates) + face.l2).cwiseInverse();
+    const auto multiply = [&](const Vector& v, Vector& result) { multiply_face(face, v, result); };
+    const auto precondition = [&](const Vector& v, Vector& result) {
+      result = inverse.cwiseProduct(v);
+    };
+    const auto crosses = [&](const Vector& step) {
+      return (face.position.array() * (face.position + step).array() < 0).eval();
+    };
+    const auto done = [&](const ConjugateGradientState& state) {
+      return state.iterations >= kMostProducts ||
+             20 * crosses(state.step).count() > 40 + face.slopes.size() ||
+             state.iterations * state.last_decrease <= 0.05 * state.decrease;
+    };
+    Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
+    Vector product;
+    for (int halvings = 0; halvings < 10; ++halvings, full /= 2) {
+      if (!crosses(full).any()) return full;
+      Vector step = crosses(full).select(-face.position, full);
+      multiply(step, product);
+      if (step.dot(face.slopes + 0.5 * product) < 0) return step;
+    }
+    return Vector::Zero(full.size());
+  }
+
+ private:
+  // result = (B + diag(l2)) v, among the face's coordinates.
+  virtual void multiply_face(const Face& face, const Vector& v, Vector& result) = 0;
+};
+
+}  // namespace sgfast
