@@ -3,6 +3,7 @@
 #include "bindings/bindings.hpp"
 #include "data/columns.hpp"
 #include "data/gram.hpp"
+#include "linalg/factor.hpp"
 #include "losses/dead_zone.hpp"
 #include "solvers/batch_solver.hpp"
 #include "solvers/gram_lasso.hpp"
@@ -20,6 +21,10 @@ Matrix shifted_gram(const Design& design, const Vector& weights, const Vector& s
 
 void bind_estimators(py::module_& module) {
   module.def("shifted_gram", shifted_gram, ReleaseGil());
+  module.def("row_gram", row_gram, ReleaseGil());
+  py::class_<Factor>(module, "Cholesky")
+      .def(py::init([](const Matrix& lower) { return cholesky(lower, lower.diagonal(), 0); }))
+      .def("solve", &Factor::solve, ReleaseGil());
   module.def("centring_shift", &ColumnMoments::shift);
   module.def("restart_from", &BatchSolver::restart_from, ReleaseGil());
   py::class_<GramLasso>(module, "GramLasso")

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <optional>
 
 #include "base/parallel.hpp"
 #include "data/block_kernels.hpp"
@@ -30,14 +32,20 @@ template <class Scalar>
 void gather_scaled(const Design& design, Range block, const Vector& weights, const Frame& frame,
                    const Vector& scale, Table<Scalar>& panel) {
   const Index chosen = std::ssize(frame.features);
-  const bool in_order = chosen == design.features() && !design.is_sparse();
+  const Index left = chosen > 0 ? frame.features[0] : 0;
+  const bool in_order =
+      !design.is_sparse() && chosen > 0 && frame.features.back() - left + 1 == chosen;
   const Indices places =
       design.is_sparse() ? places_of(frame.features, design.features()) : Indices();
   panel.resize(width_of(design, frame), block.size());
   if (design.is_sparse()) panel.setZero();
+  const auto stretch_of = [&](auto row) {
+    return DenseRow<std::decay_t<decltype(*row.values)>>{row.values + left, chosen};
+  };
   design.visit([&](const auto& rows) {
     for (Index i = block.begin; i < block.end; ++i) {
-      Prefetcher ahead = i + 2 < block.end && in_order ? Prefetcher(rows[i + 2]) : Prefetcher();
+      Prefetcher ahead;
+      if (in_order && i + 2 < block.end) ahead = Prefetcher(stretch_of(rows[i + 2]));
       const auto row = rows[i];
       const double root = std::sqrt(weights[i]);
       Scalar* __restrict const entries = &panel(0, i - block.begin);
@@ -47,7 +55,7 @@ void gather_scaled(const Design& design, Range block, const Vector& weights, con
       if (in_order) {
         in_chunks<16>(0, chosen, [&](auto width, Index first) {
 #pragma omp simd
-          for (Index j = first; j < first + width; ++j) write(j, row.value(j));
+          for (Index j = first; j < first + width; ++j) write(j, row.value(left + j));
           ahead.step();
           ahead.step();
         });
@@ -212,6 +220,14 @@ Gram sparse_gram(const Design& design, const Vector& weights, const Frame& frame
   return std::move(partials[0]);
 }
 
+void add_sparse_feature(SparseRow<double, std::uint32_t> column, double weight, Matrix& sums) {
+  for (Index a = 0; a < column.size; ++a) {
+    const double amount = weight * column.value(a);
+    const decltype(column) below{column.values + a, column.columns + a, column.size - a};
+    add_outer(below, &amount, 1, &sums(0, column.column(a)));
+  }
+}
+
 }  // namespace
 
 Gram gram(const Design& design, const Vector& weights, const Frame& frame) {
@@ -230,6 +246,40 @@ Matrix single_precision_gram(const Design& design, const Vector& weights, const 
     core.col(j).tail(width - j).array() *= roots[j] * roots.tail(width - j).array();
   }
   return core;
+}
+
+Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights) {
+  constexpr Index kPanelFeatures = 256;
+  const auto frame_of = [&](Range range) {
+    Frame frame{Indices(range.size()), shift.segment(range.begin, range.size()), {}};
+    std::iota(frame.features.begin(), frame.features.end(), range.begin);
+    return frame;
+  };
+  std::optional<ColumnStore> store;
+  if (design.is_sparse()) store.emplace(design, frame_of({0, design.features()}).features, shift);
+
+  const int tasks = std::min(threads_for(design.work() * design.rows() / 32), 8);
+  const Vector ones = Vector::Ones(design.rows());
+  std::vector<Matrix> partials(tasks);
+  parallel(tasks, [&](int task) {
+    Matrix& sums = partials[task].setZero(design.rows(), design.rows());
+    Matrix panel;
+    for (Index first = task * kPanelFeatures; first < design.features();
+         first += tasks * kPanelFeatures) {
+      checkpoint();
+      const Range range{first, std::min(first + kPanelFeatures, design.features())};
+      if (store) {
+        for (Index j = first; j < range.end; ++j) add_sparse_feature((*store)[j], weights[j], sums);
+        continue;
+      }
+      Vector scale = Vector::Zero(range.size() + 1);
+      scale.head(range.size()) = weights.segment(first, range.size()).cwiseSqrt();
+      gather_scaled(design, {0, design.rows()}, ones, frame_of(range), scale, panel);
+      sums.selfadjointView<Eigen::Lower>().rankUpdate(panel.topRows(range.size()).transpose());
+    }
+  });
+  for (int task = 1; task < tasks; ++task) partials[0] += partials[task];
+  return std::move(partials[0]);
 }
 
 void gather(const Design& design, Range block, const Vector& weights, const Frame& frame,

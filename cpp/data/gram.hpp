@@ -28,6 +28,9 @@ constexpr Index kNarrowGram = 40;
 Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,
                              const Vector& sizes);
 
+// Among the rows instead: the lower triangle of Z diag(weights) Z', where Z is X less its `shift`.
+Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights);
+
 // Writes the `block` of rows of sqrt(weights) A, one in each column of `destination`.
 void gather(const Design& design, Range block, const Vector& weights, const Frame& frame,
             Matrix& destination);

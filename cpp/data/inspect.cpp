@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 
 #include "base/parallel.hpp"
@@ -9,42 +10,45 @@
 
 namespace sgfast {
 
+// Without their signs, floats sort as their bits do, and NaN comes last.
 template <class Value>
 std::pair<double, double> magnitude_range(const Value* values, Index count) {
+  using Bits = std::conditional_t<sizeof(Value) == 4, std::int32_t, std::int64_t>;
+  constexpr auto kInfinite = std::bit_cast<Bits>(std::numeric_limits<Value>::infinity());
   const int tasks = threads_for(count / 8.0);
-  Eigen::ArrayXd highs(tasks);
-  Eigen::ArrayXd lows(tasks);
+  std::vector<Bits> highs(tasks);
+  std::vector<Bits> lows(tasks, kInfinite);
   parallel(tasks, [&](int task) {
     // Memory serves several streams faster than one.
     constexpr Index kStreams = 8;
+    constexpr Index kWidth = sizeof(Pack) / sizeof(Value);
+    using Sizes [[gnu::vector_size(sizeof(Pack))]] = Bits;
     const Range mine = share(count, task, tasks);
-    const Index stride = mine.size() / (kStreams * kLanes) * kLanes;
-    const Pack zero{};
-    const Pack infinite = zero + kInfinity;
-    Pack high[2] = {zero, zero};
-    Pack low[2] = {infinite, infinite};
-    const auto note = [&](Pack pack, Index chain) {
-      // Anything that is not finite counts as infinite, since NaN fails every comparison.
-      Pack size = pack > -pack ? pack : -pack;
-      size = size < infinite ? size : infinite;
-      high[chain] = size > high[chain] ? size : high[chain];
-      size = size > zero ? size : infinite;
-      low[chain] = size < low[chain] ? size : low[chain];
+    const Index stride = mine.size() / (kStreams * kWidth) * kWidth;
+    Sizes high{};
+    Sizes low = high + kInfinite;
+    const auto note = [&](Sizes bits) {
+      const Sizes size = bits & std::numeric_limits<Bits>::max();
+      const Sizes nonzero = size == 0 ? size + kInfinite : size;
+      high = size > high ? size : high;
+      low = nonzero < low ? nonzero : low;
     };
-    for (Index i = mine.begin; i < mine.begin + stride; i += kLanes) {
-      for (Index stream = 0; stream < kStreams; ++stream)
-        note(load(values + i + stream * stride), stream % 2);
+    for (Index i = mine.begin; i < mine.begin + stride; i += kWidth) {
+      for (Index stream = 0; stream < kStreams; ++stream) {
+        Sizes bits;
+        std::memcpy(&bits, values + i + stream * stride, sizeof bits);
+        note(bits);
+      }
     }
     for (Index i = mine.begin + kStreams * stride; i < mine.end; ++i)
-      note(zero + double{values[i]}, 0);
-    highs[task] = 0;
-    lows[task] = kInfinity;
-    for (Index lane = 0; lane < kLanes; ++lane) {
-      highs[task] = std::max({highs[task], high[0][lane], high[1][lane]});
-      lows[task] = std::min({lows[task], low[0][lane], low[1][lane]});
+      note(Sizes{} + std::bit_cast<Bits>(values[i]));
+    for (Index lane = 0; lane < kWidth; ++lane) {
+      highs[task] = std::clamp<Bits>(high[lane], highs[task], kInfinite);
+      lows[task] = std::min<Bits>(lows[task], low[lane]);
     }
   });
-  return {highs.maxCoeff(), lows.minCoeff()};
+  return {std::bit_cast<Value>(std::ranges::max(highs)),
+          std::bit_cast<Value>(std::ranges::min(lows))};
 }
 
 template <class Position>
@@ -81,12 +85,15 @@ void interleave_columns(const std::vector<const Value*>& columns, Index rows, Va
   parallel_ranges(rows, 0.5 * rows * features, [&](Range mine) {
     for (Index top = mine.begin; top < mine.end; top += kTileRows) {
       const Index bottom = std::min(top + kTileRows, mine.end);
-      for (Index left = 0; left < features; left += kTileColumns) {
-        const Index right = std::min(left + kTileColumns, features);
+      in_chunks<kTileColumns>(0, features, [&](auto width, Index left) {
+        const Value* sources[width];
+        std::copy_n(columns.begin() + left, width, sources);
         for (Index i = top; i < bottom; ++i) {
-          for (Index j = left; j < right; ++j) destination[i * features + j] = columns[j][i];
+          Value entries[width];
+          for (int j = 0; j < width; ++j) entries[j] = sources[j][i];
+          std::copy_n(entries, width, destination + i * features + left);
         }
-      }
+      });
     }
   });
 }

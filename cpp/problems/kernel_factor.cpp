@@ -1,63 +1,14 @@
 #include "problems/kernel_factor.hpp"
 
-#include <numeric>
-
-#include "base/parallel.hpp"
 #include "data/gram.hpp"
 #include "problems/row_metric.hpp"
 
 namespace sgfast {
-namespace {
-
-constexpr Index kPanelFeatures = 256;
-
-void add_dense_features(const Design& design, const Frame& frame, const Vector& l2,
-                        Matrix& kernel) {
-  Matrix panel;
-  gather(design, {0, design.rows()}, Vector::Ones(design.rows()), frame, panel);
-  auto features = panel.topRows(frame.shift.size());
-  features.array().colwise() *= l2.array().rsqrt().eval();
-  kernel.selfadjointView<Eigen::Lower>().rankUpdate(features.transpose());
-}
-
-void add_sparse_feature(SparseRow<double, std::uint32_t> column, double l2, Matrix& kernel) {
-  for (Index a = 0; a < column.size; ++a) {
-    const double amount = column.value(a) / l2;
-    const decltype(column) below{column.values + a, column.columns + a, column.size - a};
-    add_outer(below, &amount, 1, &kernel(0, column.column(a)));
-  }
-}
-
-}  // namespace
 
 Kernel::Kernel(LinearObjective& objective)
-    : l2(objective.l2()), shift(full_feature_shift(objective)) {
-  const Design& design = objective.design();
-  const auto frame_of = [&](Range range) {
-    Frame frame{Indices(range.size()), shift.segment(range.begin, range.size()), {}};
-    std::iota(frame.features.begin(), frame.features.end(), range.begin);
-    return frame;
-  };
-  std::optional<ColumnStore> store;
-  if (design.is_sparse()) store.emplace(design, frame_of({0, design.features()}).features, shift);
-
-  const int tasks = std::min(threads_for(design.work() * design.rows() / 32), 8);
-  std::vector<Matrix> partials(tasks);
-  parallel(tasks, [&](int task) {
-    partials[task].setZero(design.rows(), design.rows());
-    for (Index first = task * kPanelFeatures; first < design.features();
-         first += tasks * kPanelFeatures) {
-      checkpoint();
-      const Range range{first, std::min(first + kPanelFeatures, design.features())};
-      if (!store)
-        add_dense_features(design, frame_of(range), l2.segment(first, range.size()),
-                           partials[task]);
-      for (Index j = range.begin; store && j < range.end; ++j)
-        add_sparse_feature((*store)[j], l2[j], partials[task]);
-    }
-  });
-  matrix = std::move(partials[0]);
-  for (int task = 1; task < tasks; ++task) matrix += partials[task];
+    : l2(objective.l2()),
+      matrix(row_gram(objective.design(), full_feature_shift(objective),
+                      l2.head(objective.features()).cwiseInverse())) {
   ++objective.passes;
 }
 

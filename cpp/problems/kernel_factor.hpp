@@ -12,7 +12,6 @@ struct Kernel {
   explicit Kernel(LinearObjective& objective);
 
   Vector l2;
-  Vector shift;
   Matrix matrix;
 };
 

@@ -17,10 +17,13 @@ void ProxNewton::advance(Tolerance tolerance) {
   const double previous = estimate;
   const double limit =
       plan_step(masked ? std::min(estimate, tolerance.at(start)) : tolerance.at(start));
-  // A quadratic has no curvature to lose, so its sampled model needs no last pass to bear it out.
+  // A quadratic has no curvature to lose, so its model needs no last pass to bear it out. An exact
+  // model's step is still taken while it has digits to add.
   const bool prunes = (point_.x.array() != 0 && (point_.x + direction_).array() == 0).any();
-  if (linear_.loss().is_quadratic() && model_->floor < 1 && updates > 1 &&
-      std::ssize(features_) == linear_.features() && !prunes && 2 * limit <= tolerance.at(start)) {
+  const bool is_done = model_->floor < 1 ? updates > 1 && 2 * limit <= tolerance.at(start)
+                                         : updates > 0 && limit <= 1e-4 * tolerance.at(start);
+  if (linear_.loss().is_quadratic() && is_done && std::ssize(features_) == linear_.features() &&
+      !prunes) {
     gap = unconfirmed_gap = 2 * limit;
     ++updates;
     return;
@@ -125,7 +128,13 @@ double ProxNewton::plan_step(double target) {
   }
   LassoSubproblem subproblem(*model_, to_frame(point_.gradient, model_->frame, intercept, outputs),
                              start, l2, l1);
-  subproblem.solve(model_->floor * target, is_slow_ ? 1e-6 : 5e-3,
+  const bool is_exact = form == ModelForm::kGram && model_->floor == 1 &&
+                        linear_.loss().is_quadratic() &&
+                        std::ssize(features_) == linear_.features();
+  subproblem.solve(model_->floor * target,
+                   is_exact   ? 1e-14
+                   : is_slow_ ? 1e-6
+                              : 5e-3,
                    form == ModelForm::kGram ? 50 : 1 + updates / 2);
   direction_.setZero(point_.x.size());
   frame_step_ = subproblem.step();

@@ -1,22 +1,37 @@
 """The shortest least-squares solution, which scikit-learn returns when the data allows many."""
 
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg.blas import dtrsv
 from scipy.sparse.linalg import LinearOperator, lsqr
+from threadpoolctl import ThreadpoolController
 
+from .._native import core
 from .._scatter import RESOLUTION
 from .._validation import Array
 from ..problems import LinearModel
 from ._normal_equations import Centred, Fit
 
 _WIDEST_SPARSE = 2000
-_PANEL_ENTRIES = 100_000  # A panel stays in cache.
 _CUTOFF = 1e-11  # Of the largest singular value.
 _CLEAR = 1e-6  # An eigenvalue above this share of the largest gives a singular value to ten digits.
+
+_thread_pools, _changing_limits = cache(ThreadpoolController), Lock()
+
+
+@contextmanager
+def _quiet_blas(size: int) -> Iterator[None]:
+    """At middling sizes its threads gain nothing, and then spin for long enough to halve the core's speed."""
+    if not 50 < size <= 1000:
+        yield
+        return
+    with _changing_limits, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 class Shortest(NamedTuple):
@@ -40,33 +55,33 @@ def shortest_solutions(models: list[LinearModel]) -> Shortest:
 
 def _by_columns(data: Centred) -> Shortest:
     products, cross, sizes = data.column_products()
-    rows, leading = _square_root(products, sizes)
-    coef, singular_values = np.zeros(cross.shape), np.zeros(min(len(sizes), data.model.n_samples))
-    if not len(rows):
-        return Shortest(data.parameters(coef), 0, singular_values)
-    triangle = np.asfortranarray(rows[:, leading])
+    factor = core.Cholesky(products)
+    with _quiet_blas(len(sizes)):
+        squares = linalg.eigvalsh(products, check_finite=False)[::-1]
+    if not squares[-1] > max(_CLEAR * squares[0], RESOLUTION * sizes.max()):
+        return _by_pivoting(data, products, cross, sizes)
 
-    def solve(right_sides: Array, transposed: bool = False) -> Array:
-        """One at a time, since several at once would wake BLAS's threads."""
-        return np.array([dtrsv(triangle, each, trans=transposed) for each in right_sides])
-
-    targets = solve(cross[:, leading], transposed=True)
-    squares = linalg.eigvalsh(products, check_finite=False)[::-1] if len(rows) == len(sizes) else np.zeros(1)
-    if not squares[-1] > _CLEAR * squares[0]:
-        coef.T[:], _, _, values = linalg.lstsq(rows, targets.T, np.finfo(float).eps * len(sizes))
-        singular_values[: len(values)] = values[: len(singular_values)]
-        return Shortest(data.parameters(coef), len(rows), singular_values)
-
-    coef[:, leading] = solve(targets)
+    coef = np.array([factor.solve(each) for each in cross])
     if len(coef) == 1:
-        return Shortest(data.parameters(coef), len(rows), np.sqrt(squares))
+        return Shortest(data.parameters(coef), len(sizes), np.sqrt(squares))
     # One correction for all targets is as accurate as an SVD, and far quicker than a solver for each.
     residuals = data.residuals(coef)
-    targets = solve(data.cross_products(residuals)[:, leading], transposed=True)
-    coef[:, leading] += solve(targets)
-    points, gaps = data.parameters(coef), np.square(targets).sum(axis=1) / (2 * data.model._total_weight)
+    cross = data.cross_products(residuals)
+    steps = np.array([factor.solve(each) for each in cross])
+    points, gaps = data.parameters(coef + steps), (cross * steps).sum(axis=1) / (2 * data.model._total_weight)
     fits = list(zip(points, data.half_mean_squares(residuals).tolist(), gaps.tolist(), strict=True))
-    return Shortest(points, len(rows), np.sqrt(squares), fits)
+    return Shortest(points, len(sizes), np.sqrt(squares), fits)
+
+
+def _by_pivoting(data: Centred, products: Array, cross: Array, sizes: Array) -> Shortest:
+    """For columns that may depend on each other."""
+    rows, leading = _square_root(products, sizes)
+    coef, singular_values = np.zeros(cross.shape), np.zeros(min(len(sizes), data.model.n_samples))
+    if len(rows):
+        targets = linalg.solve_triangular(rows[:, leading], cross[:, leading].T, trans="T")
+        coef.T[:], _, _, values = linalg.lstsq(rows, targets, np.finfo(float).eps * len(sizes))
+        singular_values[: len(values)] = values[: len(singular_values)]
+    return Shortest(data.parameters(coef), len(rows), singular_values)
 
 
 def _square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
@@ -80,49 +95,32 @@ def _square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
 
 def _by_rows(data: Centred) -> Shortest | None:
     """None unless the rows are clearly independent, but for their centring."""
-    width = max(256, _PANEL_ENTRIES // data.model.n_samples)
-    panels = [slice(first, first + width) for first in range(0, data.model.n_features, width)]
-    rows = partial(_weighted_rows, data)
-    squares, vectors = np.linalg.eigh(sum(panel @ panel.T for panel in map(rows, panels)))
+    roots = np.sqrt(data.weights)
+    products = data.row_products(np.ones(data.model.n_features)) * np.outer(roots, roots)
+    with _quiet_blas(len(roots)):
+        squares, vectors = linalg.eigh(products, check_finite=False, driver="evd")
     lost = int(data.model.intercept)
     squares, vectors = squares[lost:], vectors[:, lost:]
     if not len(squares) or not squares[0] > _CLEAR * squares[-1]:
         return None
 
     def solve(targets: Array) -> Array:
-        duals = targets @ vectors / squares @ vectors.T
-        return np.hstack([duals @ rows(columns) for columns in panels])
+        loads = np.einsum("kn,nr->kr", targets * roots, vectors) / squares
+        return data.cross_products(np.einsum("kr,nr->kn", loads, vectors) / roots)
 
-    def residuals(coef: Array) -> Array:
-        return targets - sum(coef[:, columns] @ rows(columns).T for columns in panels)
-
-    targets = data.targets * np.sqrt(data.weights)
-    coef = solve(targets)
-    coef += solve(residuals(coef))  # Restores the digits that the products lost.
+    coef = solve(data.targets)
+    coef += solve(data.residuals(coef))  # Restores the digits that the products lost.
     # Independent rows are fitted exactly, so what is left is rounding, and no gap.
-    points, values = (
-        data.parameters(coef),
-        np.square(residuals(coef)).sum(axis=1) / (2 * data.model._total_weight),
-    )
+    points, values = data.parameters(coef), data.half_mean_squares(data.residuals(coef))
     fits = [(x, value, 0.0) for x, value in zip(points, values.tolist(), strict=True)]
     return Shortest(points, len(squares), np.append(np.sqrt(squares[::-1]), [0.0] * lost), fits)
 
 
-def _weighted_rows(data: Centred, columns: slice) -> Array:
-    """Some columns of a dense X, centred, with each row times the root of its weight."""
-    model = data.model
-    rows = (
-        model._matrix.values[slice(None) if model._rows is None else model._rows, columns]
-        - data.means[columns]
-    )
-    if model._weights is not None:
-        rows *= np.sqrt(data.weights)[:, None]
-    return rows
-
-
 def _by_svd(data: Centred) -> Shortest:
-    targets = data.targets * np.sqrt(data.weights)
-    coef, _, rank, values = np.linalg.lstsq(_weighted_rows(data, slice(None)), targets.T, _CUTOFF)
+    model, roots = data.model, np.sqrt(data.weights)
+    rows = model._matrix.values[slice(None) if model._rows is None else model._rows] - data.means
+    rows *= roots[:, None]
+    coef, _, rank, values = np.linalg.lstsq(rows, (data.targets * roots).T, _CUTOFF)
     return Shortest(data.parameters(coef.T), int(rank), values)
 
 

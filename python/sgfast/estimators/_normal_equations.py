@@ -53,6 +53,17 @@ class Centred:
         products = sums[:-1, :-1] - sums[-1, -1] * np.outer(remaining, remaining)
         return products, self.cross_products(self.targets), sums.diagonal()[:-1]
 
+    def row_products(self, scales: Array) -> Array:
+        """The lower triangle of X diag(scales) X'."""
+        shift = core.centring_shift(self.moments) * self.model.intercept
+        products = core.row_gram(self._design, shift, scales)
+        if (remaining := self.means - shift).any():
+            overlaps = self._design.multiply(np.append(scales * remaining, 0.0), 1)
+            overlaps -= (scales * remaining * (shift + remaining / 2)).sum()
+            products -= overlaps
+            products -= overlaps[:, None]
+        return products
+
     def cross_products(self, targets: Array) -> Array:
         sums = self._design.multiply_transposed((targets * self.weights).T.ravel(), len(targets))
         table = sums.reshape(-1, len(targets))
@@ -70,8 +81,8 @@ def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
     """None if fitting the models apart is quicker, or if `tol` is beyond the digits of the products."""
     start, model, count = time.perf_counter(), models[0], len(models)
     costs = Costs(model, model._objective())
-    if count > 1 and costs.kernel < min(costs.newton, _WIDE_PASSES * count):
-        fits = _by_rows(models)
+    if costs.kernel < min(costs.newton, _WIDE_PASSES * max(count, 4)):
+        fits = _by_rows(Centred(models))
     elif costs.newton < _TALL_PASSES * count:
         fits = _by_columns(Centred(models), tol)
     else:
@@ -106,20 +117,15 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     return list(zip(data.parameters(coef), values.tolist(), errors.tolist(), strict=True))
 
 
-def _by_rows(models: list[LinearModel]) -> list[Fit]:
-    """One Newton step for each target, all through one factor of the rows' products."""
-    first, d = models[0]._objective(), models[0].n_features
-    factor = first.curvature(first.evaluate(np.zeros(first.size)), 1.0).approximate(
-        core.Approximation.KERNEL_FACTOR, 0.0
-    )
-    means = first.moments().mean
-    fits = []
-    for model in models:
-        objective, x = model._objective(), model._head_start()
-        x -= factor.apply(objective.evaluate(x).gradient)
-        point = objective.evaluate(x)
-        # Once X is centred, the curvature is at least the penalty, and 1 for the intercept.
-        slope = point.gradient[d:].sum()
-        gap = (np.square(point.gradient[:d] - slope * means) / model.l2).sum() + slope**2
-        fits.append((x, point.value, float(gap) / 2))
-    return fits
+def _by_rows(data: Centred) -> list[Fit]:
+    """Solves the dual, which has one unknown for each row. The gap is the duality gap."""
+    l2, shares = data.model._l2[: data.model.n_features], data.weights / data.model._total_weight
+    system = data.row_products(1 / l2)
+    system.flat[:: len(shares) + 1] += 1 / shares
+    factor = core.Cholesky(system)
+    misfits = np.array([factor.solve(each) for each in data.targets]) / shares
+    coef = data.cross_products(misfits) / (l2 * data.model._total_weight)
+    residuals = data.residuals(coef)
+    values = data.half_mean_squares(residuals) + np.einsum("kj,kj,j->k", coef, coef, l2) / 2
+    gaps = data.half_mean_squares(residuals - misfits) + _ROUNDING * values
+    return list(zip(data.parameters(coef), values.tolist(), gaps.tolist(), strict=True))

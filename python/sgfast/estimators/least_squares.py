@@ -75,15 +75,10 @@ class LinearRegression(_SeveralTargets):
     def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
         if self.positive or not models[0]._has(Trait.LINEAR):
             return super()._solve_each(models, starts)
-        start, (rows, features) = time.perf_counter(), (models[0].n_samples, models[0].n_features)
-        # On a large matrix LAPACK leaves its threads spinning, so the solver goes first if it needs no start.
-        goes_first = len(models) == 1 and 200 < 2 * features < rows and not models[0]._matrix.is_sparse
-        results = super()._solve_each(models, starts) if goes_first else None
+        start, features = time.perf_counter(), models[0].n_features
         points, rank, singular_values, fits = shortest_solutions(models)
         if rank is not None:
             self.rank_, self.singular_ = rank, singular_values
-        if results and rank == features:
-            return results
         if results := results_within(self._direct_tol(), fits, start):
             return results
         results = super()._solve_each(models, list(points))
