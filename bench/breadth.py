@@ -9,6 +9,7 @@ import multiprocessing
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cache, partial
 from itertools import pairwise
@@ -48,6 +49,11 @@ def score(case: Case, X: Any, y: Any, coef: Any, intercept: Any) -> float:
 
 def prepare(case: Case, X: Any, y: Any, rival: Rival | None) -> Callable[[], Any]:
     """The call to time, which is sgfast's if there is no rival. A fit returns (coef, intercept)."""
+    edges = np.linspace(0, len(y), CHUNKS + 1, dtype=int)
+    chunks = [(X[a:b], y[a:b]) for a, b in pairwise(edges) if case.call in CHUNKED]
+    if rival is not None and case.call == "from_chunks":  # No peer streams to the optimum.
+        whole = replace(case, call="fit")
+        return lambda: prepare(whole, *map(np.concatenate, zip(*chunks, strict=True)), rival)()
     if rival is not None and "peer" in rival:
         (problem,) = problems(case, X, y)
         peer = peers_for(problem)[rival["peer"]]
@@ -59,8 +65,6 @@ def prepare(case: Case, X: Any, y: Any, rival: Rival | None) -> Callable[[], Any
         model.max_iter = 100_000
     elif rival is None and case.estimator != "LinearRegression" and "SGD" not in case.estimator:
         model.tol = GAP
-    edges = np.linspace(0, len(y), CHUNKS + 1, dtype=int)
-    chunks = [(X[a:b], y[a:b]) for a, b in pairwise(edges) if case.call in CHUNKED]
 
     def fit() -> Any:
         return model.fit(X, y).coef_, model.intercept_

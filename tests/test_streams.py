@@ -3,6 +3,7 @@
 import gc
 import sqlite3
 import threading
+import time
 import tracemalloc
 import weakref
 from dataclasses import replace
@@ -312,20 +313,23 @@ def test_the_next_piece_is_read_while_the_last_is_in_use(monkeypatch):
     pieces, is_reading_second = cut(reference, np.split(np.arange(60), 2)), threading.Event()
 
     def source():
+        time.sleep(0.05)  # A quick source is not worth a second thread.
         yield pieces[0]
         is_reading_second.set()
         yield pieces[1]
 
     model = streamed(reference, source=source)
     is_reading_second.clear()
-    compile_loss = type(model.loss)._compiled
+    compile_loss, overlaps = type(model.loss)._compiled, []
 
     def slow_compile(loss, outputs):
-        assert threading.current_thread() is threading.main_thread() or is_reading_second.wait(10)
+        if threading.current_thread() is not threading.main_thread():
+            overlaps.append(is_reading_second.wait(10))
         return compile_loss(loss, outputs)
 
     monkeypatch.setattr(type(model.loss), "_compiled", slow_compile)
     assert model.value(np.zeros(6)) == pytest.approx(reference.value(np.zeros(6)))
+    assert overlaps == [True, True]
 
 
 def test_a_source_may_refill_one_buffer():

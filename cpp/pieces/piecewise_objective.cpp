@@ -137,9 +137,8 @@ HessianPlan PiecewiseObjective::plan_for(Approximation kind, double damping) con
 
 HessianPlan PiecewiseObjective::factor_plan(const Indices& features, double damping) const {
   using enum HessianPlan::Form;
-  constexpr Index kFewFeatures = 64;  // Up to here, reading a row takes longer than its products.
   return {outputs() == 1 ? kBlocks : kCoupled, features, damping,
-          single_precision && std::ssize(features) > kFewFeatures};
+          single_precision && std::ssize(features) > kNarrowGram};
 }
 
 std::vector<CentredSums> PiecewiseObjective::hessian_sums(const Vector& x,

@@ -1,5 +1,6 @@
 """Rounds over a source that is read anew each time."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count
@@ -30,6 +31,7 @@ class Stream(Pieces):
         self._reader = reader
         # Not until a whole pass has shown that the source does not refill the arrays it handed out.
         self.may_read_ahead = False
+        self._is_slow = False  # Whether the source takes long enough to repay a second thread.
 
     def read(self) -> Iterator[Piece]:
         """One pass. It keeps no piece but the latest."""
@@ -39,9 +41,12 @@ class Stream(Pieces):
         iterator = iter(pieces)
         latest = Piece()
         is_refilled = False
+        start, waiting = time.perf_counter(), 0.0
         for number in count():
             try:
+                asked = time.perf_counter()
                 parts = next(iterator, _END)
+                waiting += time.perf_counter() - asked
             except Exception as error:
                 error.add_note(f"The source failed while sgfast was reading piece {number}.")
                 raise
@@ -54,6 +59,7 @@ class Stream(Pieces):
                 latest = piece
             yield piece
         self.may_read_ahead = not is_refilled
+        self._is_slow = waiting > 0.2 * (time.perf_counter() - start)
 
     def total(self, round_: Round[Total]) -> Total:
         total = round_.of(Piece())
@@ -62,13 +68,15 @@ class Stream(Pieces):
             nonlocal total
             total = round_.add(total, round_.of(piece))
 
+        if not (self.may_read_ahead and self._is_slow):
+            for piece in self.read():
+                absorb(piece)
+            return total
         with helper_thread() as helper:
             work: Future[None] = helper.submit(lambda: None)
             for piece in self.read():
                 work.result()
                 work = helper.submit(absorb, piece)
-                if not self.may_read_ahead:
-                    work.result()
             work.result()
         return total
 
