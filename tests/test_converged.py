@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from reference import LOSSES, SMOOTH_LOSSES, Reference, assert_optimal, draw_targets
 from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import sgfast as sg
 
@@ -154,3 +156,11 @@ def test_one_hot_tables_with_raw_columns(loss, seed):
     for method in (None, sg.LBFGS()):
         for tol in (1e-3, 1e-8):
             assert_optimal(reference, sg.minimize(reference.model(), method, tol=tol), tol, optimum)
+
+
+def test_dual_ascent_settles_an_intercept_that_common_words_can_mimic(data_folder):
+    counts, y = load_svmlight_file(data_folder / "text" / "imdb-counts.svm.gz")
+    model = sg.LinearModel(TfidfTransformer().fit_transform(counts), y, loss="logistic", l2=1 / len(y))
+    result = sg.minimize(model, sg.SDCA(), max_epochs=40)
+    assert result.converged
+    assert result.fun == pytest.approx(sg.minimize(model, sg.NewtonCG()).fun, rel=2e-8)

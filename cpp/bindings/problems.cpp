@@ -129,6 +129,7 @@ void bind_problems(py::module_& module) {
            py::arg("target").noconvert(), py::arg("weight").noconvert(),
            py::arg("offset").noconvert(), py::arg("seed"), py::keep_alive<1, 2>(),
            py::keep_alive<1, 4>(), py::keep_alive<1, 5>(), py::keep_alive<1, 6>())
+      .def("value", &LinearObjective::value, ReleaseGil())
       .def("predictions", &LinearObjective::predictions, ReleaseGil())
       .def(
           "eliminated_features",

@@ -52,19 +52,22 @@ PowerSums power_sums(const Rows<Dense<Value>>& rows, Range range, const Vector& 
 template <class Value, class Position>
 PowerSums power_sums(const Rows<Csr<Value, Position>>& rows, Range range, const Vector& weights,
                      const Vector& pivot, double /*total*/) {
-  // A feature's sums and its pivot share one cache line.
-  Eigen::Array<double, 4, Eigen::Dynamic> sums(4, pivot.size());
-  sums.topRows<3>().setZero();
-  sums.row(3) = pivot;
+  // One vector operation adds (1, e, e^2) to a feature's adjacent sums.
+  using Four = Eigen::Array4d;
+  Eigen::Array<double, 4, Eigen::Dynamic> sums =
+      Eigen::Array<double, 4, Eigen::Dynamic>::Zero(4, pivot.size());
+  double* const table = sums.data();
+  const double* const pivots = pivot.data();
   for (Index i = range.begin; i < range.end; ++i) {
+    if (weights[i] == 0) continue;
     const auto row = rows[i];
-    const double weight = weights[i];
+    const Four constant = weights[i] * Four(1, 0, 0, 0);
+    const Four linear = weights[i] * Four(0, 1, 0, 0);
+    const Four quadratic = weights[i] * Four(0, 0, 1, 0);
     for (Index k = 0; k < row.size; ++k) {
-      double* const feature = &sums(0, row.column(k));
-      const double deviation = row.value(k) - feature[3];
-      feature[0] += weight;
-      feature[1] += weight * deviation;
-      feature[2] += weight * deviation * deviation;
+      const Index j = row.column(k);
+      const double deviation = row.value(k) - pivots[j];
+      Four::Map(table + 4 * j) += constant + deviation * (linear + deviation * quadratic);
     }
   }
   return sums.topRows<3>().transpose();

@@ -25,10 +25,9 @@ template <class Value, class Ahead = NoPrefetcher>
   return sum((sums[0] + sums[1]) + (sums[2] + sums[3])) + rest;
 }
 
-template <class Value, class Position, class Ahead = NoPrefetcher>
-[[gnu::always_inline]] inline double dot(SparseRow<Value, Position> row, const double* weights,
-                                         Ahead&& ahead = {}) {
-  const auto term = [&](Index k) { return row.value(k) * weights[row.column(k)]; };
+// The sum of term(k) over the stored positions k of `row`.
+template <class Row, class Term, class Ahead = NoPrefetcher>
+[[gnu::always_inline]] inline double sum_entries(Row row, Term term, Ahead&& ahead = {}) {
   double even = 0;
   double odd = 0;
   Index k = 0;
@@ -39,6 +38,12 @@ template <class Value, class Position, class Ahead = NoPrefetcher>
   }
   for (; k < row.size; ++k) odd += term(k);
   return even + odd;
+}
+
+template <class Value, class Position, class Ahead = NoPrefetcher>
+[[gnu::always_inline]] inline double dot(SparseRow<Value, Position> row, const double* weights,
+                                         Ahead&& ahead = {}) {
+  return sum_entries(row, [&](Index k) { return row.value(k) * weights[row.column(k)]; }, ahead);
 }
 
 template <int Width>

@@ -70,8 +70,23 @@ const Vector& LinearCurvature::probabilities() const {
   return probabilities_ = std::move(result);
 }
 
+// Rows beyond a margin add nothing to a product, and are often most of the rows.
+void LinearCurvature::skip_flat_rows() {
+  if (objective_.outputs() > 1) return;
+  const Index curved = (diagonal_.array() != 0).count();
+  if (curved == 0 || curved > 0.8 * diagonal_.size()) return;
+  Indices rows(curved + 1);
+  for (Index i = 0, count = 0; i < diagonal_.size(); ++i) {
+    rows[count] = i;
+    count += static_cast<Index>(diagonal_[i] != 0);
+  }
+  rows.pop_back();
+  subsample_ = {std::move(rows), Vector::Ones(curved)};
+}
+
 void LinearCurvature::multiply(const Vector& v, Vector& result) {
   const Index outputs = objective_.outputs();
+  if (!std::exchange(has_multiplied_, true) && !subsample_) skip_flat_rows();
   const double* const all_p = outputs > 1 ? probabilities().data() : nullptr;
   const auto visitor = [&](Range rows, double* values) {
     if (outputs == 1 && !subsample_) {
@@ -177,7 +192,7 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
   if (classes == 1) return factor_of(0);
   if (!sampled) return coupled_hessian(objective_, *this, features, damping).factor;
 
-  if (l2_.head(objective_.design().features()).minCoeff() == 0) objective_.moments();
+  if (!objective_.is_ridge()) objective_.moments();
   std::vector<std::shared_ptr<const CentredFactor>> factors(classes);
   const int tasks = std::min<Index>(threads_for(classes * objective_.design().work()), classes);
   parallel(tasks, [&](int task) {
@@ -227,7 +242,7 @@ double LinearCurvature::kept_of(const LinearCurvature& anchor,
   }
   // A class that parts from its rivals makes only half the move, and so shows a quarter of the
   // curvature. That matters where no penalty backs it up.
-  if (outputs > 1 && l2_.head(objective_.features()).minCoeff() == 0) weights *= 4;
+  if (outputs > 1 && !objective_.is_ridge()) weights *= 4;
   const Design rows = objective_.design().select(losers);
   return half * (1 - largest_share(rows, weights, outputs, of_anchor));
 }

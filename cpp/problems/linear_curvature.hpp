@@ -30,6 +30,7 @@ class LinearCurvature final : public Curvature {
   Matrix coupled_gram(const Frame& frame) const;
 
  private:
+  void skip_flat_rows();
   Vector damped(Vector weights, double damping) const;
 
   LinearObjective& objective_;
@@ -38,6 +39,7 @@ class LinearCurvature final : public Curvature {
   mutable Vector probabilities_;  // Computed when first asked for.
   Vector l2_;
   std::optional<RowSample> subsample_;
+  bool has_multiplied_ = false;
 };
 
 }  // namespace sgfast

@@ -2,10 +2,11 @@
 
 namespace sgfast {
 
-void LinearForm::set_penalty(const Vector& l2, const Vector& l1) {
-  l2_ = l2;
-  l1_ = l1;
-  has_l1_ = !l1.isZero(0);
+void LinearForm::set_penalty(Vector l2, Vector l1) {
+  l2_ = std::move(l2);
+  l1_ = std::move(l1);
+  has_l1_ = l1_.maxCoeff() > 0;
+  is_ridge_ = l2_.head(features_).minCoeff() > 0;
 }
 
 void LinearForm::add_l2_product(const Vector& v, Vector& sum) const {

@@ -10,7 +10,7 @@ namespace sgfast {
 class LinearForm : public Objective {
  public:
   // Each holds one number for each column: the features, and then the intercept.
-  void set_penalty(const Vector& l2, const Vector& l1);
+  void set_penalty(Vector l2, Vector l1);
 
   Index size() const final { return columns() * outputs(); }
   double initial_damping() const final { return loss_->has_linear_tails() ? 1 : 0; }
@@ -23,6 +23,7 @@ class LinearForm : public Objective {
   const Vector& l2() const { return l2_; }
   const Vector& l1() const { return l1_; }
   bool has_l1() const { return has_l1_; }
+  bool is_ridge() const { return is_ridge_; }  // Whether every feature has l2.
 
   void add_l2_product(const Vector& v, Vector& sum) const;
   double l2_product(const Vector& a, const Vector& b) const;
@@ -45,6 +46,7 @@ class LinearForm : public Objective {
   Vector l2_;
   Vector l1_;
   bool has_l1_ = false;
+  bool is_ridge_ = false;
 };
 
 }  // namespace sgfast

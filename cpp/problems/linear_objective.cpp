@@ -36,6 +36,17 @@ void LinearObjective::evaluate(Point& point) {
   ++passes;
 }
 
+double LinearObjective::value(const Vector& x) {
+  const Index width = outputs();
+  const auto visitor = [&](Range rows, double* values) {
+    thread_local std::vector<double> slopes;
+    slopes.resize(rows.size() * width);
+    add_offsets(rows, values);
+    return Sums(score(rows, values, slopes.data()), 0);
+  };
+  return design_.sweep(&x, width, visitor, nullptr)[0] + 0.5 * l2_product(x, x) + l1_norm(x);
+}
+
 std::unique_ptr<Line> LinearObjective::line(const Point& from, const Vector& direction) {
   return std::make_unique<LinearLine>(*this, from, direction);
 }
@@ -150,7 +161,9 @@ Range LinearObjective::eliminated_features() {
   constexpr double kLongestRow = 100;
   constexpr double kSpareEntries = 1 << 22;
   eliminated_ = Range();
-  if (design_.features() < kFewestFeatures || design_.row_length() > kLongestRow) return {};
+  const bool is_too_wide = design_.features() > 4 * samples();
+  if (design_.features() < kFewestFeatures || design_.row_length() > kLongestRow || is_too_wide)
+    return {};
   const Range run = exclusive_run(design_);
   const double border = 1.0 * run.size() * (design_.columns() - run.size());
   if (4 * run.size() > design_.features() && run.size() < design_.columns() &&

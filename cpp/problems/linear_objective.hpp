@@ -25,6 +25,8 @@ class LinearObjective final : public LinearForm {
   ~LinearObjective() override;
 
   void evaluate(Point& point) override;
+  // Of the whole objective, l1 included, at half the cost of `evaluate`.
+  double value(const Vector& x);
   std::unique_ptr<Line> line(const Point& from, const Vector& direction) override;
   std::shared_ptr<Curvature> curvature(const Point& point, double fraction) override;
 

@@ -71,8 +71,7 @@ void from_frame(const Vector& step, const Frame& frame, bool intercept, Index ou
 }
 
 CentredDiagonal::CentredDiagonal(LinearForm& objective, const ColumnMoments& moments)
-    : outputs_(objective.outputs()),
-      is_ridge_(objective.l2().head(objective.features()).minCoeff() > 0) {
+    : outputs_(objective.outputs()), is_ridge_(objective.is_ridge()) {
   // Where no penalty limits it, the Hessian is taken to be no further than this below its diagonal.
   constexpr double kAssumedFloor = 1e-6;
   if (objective.intercept()) mean_ = moments.mean;
@@ -84,6 +83,14 @@ CentredDiagonal::CentredDiagonal(LinearForm& objective, const ColumnMoments& mom
     floor[objective.features()] = (outputs_ == 1 ? 0.25 : 0.01) * sizes[objective.features()];
   inverse_ = inverse_or_zero(sizes);
   inverse_floor_ = inverse_or_zero(floor);
+  if (objective.intercept()) return;
+
+  // With no intercept to absorb them, the means m add total m m' to the diagonal.
+  constexpr double kLeastSpread = 1e-8;
+  const Vector means = std::sqrt(moments.total) * moments.mean;
+  inverse_ = inverse_or_zero(sizes - (1 - kLeastSpread) * means.cwiseAbs2());
+  correction_ = inverse_.cwiseProduct(means);
+  correction_ /= std::sqrt(1 + (1 + kLeastSpread) * correction_.dot(means));
 }
 
 void CentredDiagonal::scale(const Vector& gradient, const Vector& factors, Vector& result) const {
@@ -108,6 +115,13 @@ void CentredDiagonal::scale(const Vector& gradient, const Vector& factors, Vecto
 
 void CentredDiagonal::apply(const Vector& gradient, Vector& result) const {
   scale(gradient, inverse_, result);
+  if (correction_.size() == 0) return;
+  if (outputs_ == 1) {
+    result -= correction_.dot(gradient) * correction_;
+  } else {
+    const Eigen::RowVectorXd loads = correction_.transpose() * as_table(gradient, outputs_);
+    as_table(result, outputs_) -= correction_.lazyProduct(loads);
+  }
 }
 
 double CentredDiagonal::decrement_limit(const Vector& gradient) const {
@@ -149,7 +163,7 @@ ClassFactors::ClassFactors(const LinearForm& objective,
                            std::vector<std::shared_ptr<const CentredFactor>> factors)
     : factors_(std::move(factors)),
       inverse_l2_(inverse_or_zero(objective.l2())),
-      is_ridge_(objective.l2().head(objective.features()).minCoeff() > 0) {
+      is_ridge_(objective.is_ridge()) {
   // A pass with several outputs costs less than as many passes with one.
   cost = factors_[0]->cost * factors_.size() / (1 + factors_.size() / 8.0);
 }

@@ -41,6 +41,7 @@ class CentredDiagonal final : public Preconditioner {
   Vector mean_;  // Empty without an intercept.
   Vector inverse_;
   Vector inverse_floor_;
+  Vector correction_;  // Sherman and Morrison's; empty with an intercept.
 };
 
 // A factor of the Hessian among a frame's columns, after eliminating its diagonal block.

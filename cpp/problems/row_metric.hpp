@@ -42,6 +42,10 @@ class RowMetric final : public Preconditioner {
       return {scale_[0] * squares + intercept_scale(), intercept_scale()};
     }
     const double* const scale = scale_.data();
+    if (Row::kSparse && !is_shifted_) {
+      const auto term = [&](Index k) { return square(row.value(k)) * scale[row.column(k)]; };
+      return {sum_entries(row, term) + intercept_scale(), intercept_scale()};
+    }
     const double* const shift = shift_.data();
     double norm = 0;
     double cross = 0;

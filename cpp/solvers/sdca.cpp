@@ -115,21 +115,23 @@ void SDCA::survey() {
   value = sums[0] + 0.5 * objective_.l2_product(x_, x_);
   // The imbalance adds its product with the intercept's error, which the gap in turn limits.
   const double excess = 0.5 * intercept_reach_ * imbalance_.squaredNorm();
+  const double previous = gap;
   gap = square(std::sqrt(excess) + std::sqrt(excess + std::max(sums[1], 0.0)));
-  plan_sweeps(row_gaps);
+  // The intercept can swing for ever between two sets of rows that take turns to be left out.
+  const bool is_swinging = excess > 0 && gap > 0.7 * previous;
+  plan_sweeps(row_gaps, is_swinging ? 0 : 0.01);
 }
 
-// Rows that hold next to none of the gap are left out,
+// Rows that hold a `negligible` share of the mean gap are left out,
 // and those that hold much of it come more often.
-void SDCA::plan_sweeps(const Vector& row_gaps) {
-  constexpr double kNegligible = 0.01;
+void SDCA::plan_sweeps(const Vector& row_gaps, double negligible) {
   constexpr double kMostVisits = 30;
   constexpr int kMostSweeps = 8;
   const double mean = row_gaps.mean();
   Indices active;
   for (Index i = 0; i < row_gaps.size(); ++i) {
     const double share = mean > 0 && mean < kInfinity ? row_gaps[i] / mean : 1;
-    if (share > kNegligible)
+    if (share > negligible)
       active.insert(active.end(), static_cast<std::size_t>(std::min(1 + share / 10, kMostVisits)),
                     i);
   }

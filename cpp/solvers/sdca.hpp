@@ -32,7 +32,7 @@ class SDCA {
   double gap = kInfinity;
 
  private:
-  void plan_sweeps(const Vector& row_gaps);
+  void plan_sweeps(const Vector& row_gaps, double negligible);
   template <class View>
   void run(const View& rows, IndexSpan order);
 

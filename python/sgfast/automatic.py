@@ -38,12 +38,14 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
 
     costs = Costs(problem, problem._objective(settings))
     factor_cost, factor = costs.best_factor
-    if costs.newton < 2 or (wants_every_digit(problem, settings) and factor_cost < math.inf):
+    # Rows beyond the margin add nothing to the Hessian, and any factor is soon out of date.
+    is_cheap = costs.newton < (6 if problem.loss == squared_hinge and problem._matrix.is_sparse else 2)
+    if is_cheap or (wants_every_digit(problem, settings) and factor_cost < math.inf):
         yield Newton(), math.inf
     if costs.favours_diagonal:
-        if problem._is_ridge and _row_norm(problem) < 0.5 * _total_penalty(problem):
+        if problem._is_ridge and _is_well_conditioned(problem):
             yield LBFGS("diagonal"), 5
-        elif may_use_dual and _suits_dual_ascent(problem) and not _suits_threaded_passes(problem):
+        elif may_use_dual and _suits_dual_ascent(problem):
             yield SDCA(), 5
         patience = factor_cost / _DIGITS
         yield NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000))), patience
@@ -57,16 +59,16 @@ def _suits_dual_ascent(problem: LinearModel) -> bool:
     return _row_norm(problem) < (1e12 if is_wide else 100) * _total_penalty(problem)
 
 
-def _suits_threaded_passes(problem: LinearModel) -> bool:
-    """With several rows a column, a diagonal is as quick as dual ascent, unless that can skip rows."""
-    return problem.n_samples > 5 * problem.n_features and problem.loss != squared_hinge
+def _is_well_conditioned(problem: LinearModel) -> bool:
+    """Likely so under a strong penalty, or with several rows a column."""
+    return problem.n_samples > 5 * problem.n_features or _row_norm(problem) < 0.5 * _total_penalty(problem)
 
 
 def _row_norm(problem: LinearModel) -> float:
     """The mean of |x|^2 over the rows, from a sample of the entries."""
     values = problem._matrix.values.reshape(-1)
     sample = values[:: values.size // 2000 | 1].astype(np.float64)
-    return float(np.square(sample).sum()) / max(sample.size, 1) * values.size / problem._matrix.shape[0]
+    return float(np.square(sample).sum()) / max(sample.size, 1) * problem._row_length
 
 
 def _total_penalty(problem: LinearModel) -> float:

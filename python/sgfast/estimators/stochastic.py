@@ -49,17 +49,21 @@ _THREADED_ENTRIES = 200_000
 class _Epochs(Run):
     """An SGD run that ends once epochs stop paying, and spends nothing on measuring its gap."""
 
-    def __init__(self, inner: StochasticRun, watched: LinearModel, interval: float, tol: float) -> None:
+    def __init__(
+        self,
+        inner: StochasticRun,
+        objective: Any,
+        watched: Any = None,
+        interval: float = math.inf,
+        tol: float = 0.0,
+    ) -> None:
+        """Every `interval` epochs it looks at `watched`. Both objectives are compiled."""
         super().__init__(inner.problem, inner.method, Settings(tol=0.0))
         self.inner, self.epoch_updates = inner, inner.epoch_updates
-        self._watched, self._objective = watched, watched._objective()
+        self._objective, self._watched = objective, watched
         self._interval = self._next_check = interval
-        self._best = self._value() if interval < math.inf else math.inf
+        self._best = watched.value(self.x) if interval < math.inf else math.inf
         self._least_gain = tol * self._best
-
-    def _value(self) -> float:
-        x = self.x
-        return self._objective.evaluate(x).value + self._watched._nonsmooth_value(x)
 
     @property
     def x(self) -> Array:
@@ -81,12 +85,13 @@ class _Epochs(Run):
         self.verdict = self.inner.verdict
         if self.verdict is None and self.passes >= self._next_check:
             self._next_check += self._interval
-            previous, self._best = self._best, self._value()
+            previous, self._best = self._best, self._watched.value(self.x)
             if not previous - self._best > self._least_gain:
                 self.verdict = Verdict(Status.STOPPED, f"{self._interval} epochs gained less than tol")
 
     def finish(self, verdict: Verdict) -> Answer:
-        return Answer(verdict, self.x, self.evaluate(self.x)[0], math.nan)
+        x = self.x
+        return Answer(verdict, x, self._objective.value(x), math.nan)
 
 
 def _new_streams(method: SGD, models: list[LinearModel], starts: list[Array | None]) -> list[Stream]:
@@ -193,7 +198,8 @@ class _SGDEstimator(LinearEstimator):
         for model, stream, start in zip(models, self._streams, starts, strict=True):
             if start is not None and not np.array_equal(start, stream.x):  # Someone has assigned `coef_`.
                 stream.state = {"iterate": start, "updates": stream.state.get("updates", 0)}
-            stream.absorb(model, model._objective(), is_derived=method.step is None)
+            objective = model._objective()
+            stream.absorb(model, objective, is_derived=method.step is None)
             # Weights count against the mean of all so far, and not of this chunk.
             if (boost := model._total_weight / model.n_samples * stream.rows / stream.weight) != 1:
                 weights = (
@@ -203,7 +209,7 @@ class _SGDEstimator(LinearEstimator):
                 )
                 model = copy.copy(model)
                 model._weights = boost * weights
-            objective = model._objective()
+                objective = model._objective()
             plan = (
                 stream.plan(method, model)
                 if method.step is None
@@ -211,7 +217,7 @@ class _SGDEstimator(LinearEstimator):
             )
             settings = Settings(seed=self._seed() + stream.rows)
             run = plan.run(model, settings, objective, core.StochasticState(**stream.state))
-            results.append(self._drive(_Epochs(run, model, math.inf, 0.0), stream, Limits(passes=1)))
+            results.append(self._drive(_Epochs(run, objective), stream, Limits(passes=1)))
         self._store(data, results)
 
     def _penalty(self, total_weight: float) -> tuple[float, float]:
@@ -258,7 +264,7 @@ class _SGDEstimator(LinearEstimator):
             patience = integer("n_iter_no_change", self.n_iter_no_change)
             interval, tol = max(patience, _ROWS_BETWEEN_CHECKS // model.n_samples), number("tol", self.tol)
         limits = Limits.checked(model, None, self._most_epochs, self.max_time)
-        return self._drive(_Epochs(run, watched, interval, tol), stream, limits, stop)
+        return self._drive(_Epochs(run, objective, watched._objective(), interval, tol), stream, limits, stop)
 
     def _drive(self, run: _Epochs, stream: Stream, limits: Limits | None, stop: Stop | None = None) -> Result:
         result = drive(run, limits, Watcher(callback=stop, progress=bool(self.verbose)))

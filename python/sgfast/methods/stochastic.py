@@ -56,7 +56,7 @@ def row_work(problem: Problem) -> float:
     """The multiply-adds for each row of a batch."""
     if not isinstance(problem, LinearModel):
         return 1000.0
-    return (problem._matrix.values.size / problem._matrix.shape[0] + 8) * problem.n_outputs
+    return (problem._row_length + 8) * problem.n_outputs
 
 
 def call_work(problem: Problem) -> float:

@@ -22,7 +22,7 @@ class Costs:
     def __init__(self, problem: LinearModel, objective: Any) -> None:
         self._problem = problem
         self._is_sparse = problem._matrix.is_sparse
-        self._length = problem._matrix.values.size / problem._matrix.shape[0] + 1
+        self._length = problem._row_length + 1
         self._eliminated = objective.eliminated_features()
         reading = problem.n_samples * (8 + self._length / (1 if self._is_sparse else 5))
         # With far more features than entries, the work on vectors is most of a pass.

@@ -188,9 +188,9 @@ class LinearModel(Problem):
         self.l2, self.l1 = self._checked_penalty("l2", l2), self._checked_penalty("l1", l1)
         self._l2, self._l1 = np.zeros((2, self.n_features + self.intercept))
         self._l2[: self.n_features], self._l1[: self.n_features] = self.l2, self.l1
-        ridged = int(np.count_nonzero(self._l2))
-        self._has_l1 = bool(np.count_nonzero(self._l1))
-        self._is_ridge = ridged == self.n_features
+        ridged = int(np.count_nonzero(self.l2))
+        self._has_l1 = bool(np.count_nonzero(self.l1))
+        self._is_ridge = ridged == np.size(self.l2)
         self._is_unpenalised = not self._has_l1 and ridged == 0
 
     def _checked_penalty(self, name: str, penalty: Any) -> Any:
@@ -258,7 +258,7 @@ class LinearModel(Problem):
 
     @property
     def _row_length(self) -> float:
-        return self._design().row_length
+        return self._matrix.values.size / self._matrix.shape[0]
 
     def _typical_entries(self, shift: Array) -> Array:
         """For each shifted feature, the mean size of an entry, where each counts by its size."""
