@@ -160,7 +160,8 @@ def test_one_hot_tables_with_raw_columns(loss, seed):
 
 def test_dual_ascent_settles_an_intercept_that_common_words_can_mimic(data_folder):
     counts, y = load_svmlight_file(data_folder / "text" / "imdb-counts.svm.gz")
-    model = sg.LinearModel(TfidfTransformer().fit_transform(counts), y, loss="logistic", l2=1 / len(y))
+    X = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
+    model = sg.LinearModel(X, y, loss="logistic", l2=1 / len(y))
     result = sg.minimize(model, sg.SDCA(), max_epochs=40)
     assert result.converged
     assert result.fun == pytest.approx(sg.minimize(model, sg.NewtonCG()).fun, rel=2e-8)

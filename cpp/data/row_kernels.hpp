@@ -29,6 +29,11 @@ template <class Value, class Ahead = NoPrefetcher>
 template <class Row, class Term, class Ahead = NoPrefetcher>
 [[gnu::always_inline]] inline double sum_entries(Row row, Term term, Ahead&& ahead = {}) {
   double even = 0;
+  if constexpr (!Row::kSparse) {
+#pragma omp simd reduction(+ : even)
+    for (Index k = 0; k < row.size; ++k) even += term(k);
+    return even;
+  }
   double odd = 0;
   Index k = 0;
   for (; k + 8 <= row.size; k += 8) {

@@ -31,6 +31,23 @@ class ColumnModel : public ImplicitModel {
 
   auto column(Index j) const { return columns_[j / outputs_]; }
 
+  // Calls body(column), without the row numbers if it has every row.
+  template <class Body>
+  auto with_column(Index j, Body body) const {
+    const auto entries = column(j);
+    if (entries.size < objective_.samples()) return body(entries);
+    return body(DenseRow<double>{entries.values, entries.size});
+  }
+
+  // The sum of term(row, value) over a column's entries.
+  template <class Term>
+  double sum_over(Index j, Term term) const {
+    return with_column(j, [&](auto entries) {
+      return sum_entries(entries,
+                         [=](Index n) { return term(entries.column(n), entries.value(n)); });
+    });
+  }
+
   // Columns differ widely in length, so tasks take them in turn.
   int tasks_for(Index count) const {
     return threads_for(1.0 * columns_.values.size() * count / columns_.starts.size());
@@ -78,14 +95,9 @@ class CentredColumns final : public ColumnModel {
     total_ = weights_.sum();
     diagonal.setConstant(total_);
     in_turn(means_.size(), [&](int, Index j) {
-      const auto entries = column(j);
-      double sum = 0;
-      double squares = 0;
-      for (Index n = 0; n < entries.size; ++n) {
-        const double weighted = entries.value(n) * weights_[entries.column(n)];
-        sum += weighted;
-        squares += weighted * entries.value(n);
-      }
+      const double* const w = weights_.data();
+      const double sum = sum_over(j, [=](Index i, double x) { return w[i] * x; });
+      const double squares = sum_over(j, [=](Index i, double x) { return w[i] * x * x; });
       if (objective.design().intercept()) means_[j] = sum / total_;
       diagonal[j] = std::max(squares - sum * means_[j], kTrace * squares);
     });
@@ -95,7 +107,8 @@ class CentredColumns final : public ColumnModel {
  private:
   double read(Index j, const Vector& state) const override {
     if (j == means_.size()) return total_ * state[weights_.size() + 1];
-    return dot(column(j), state.data()) - means_[j] * state[weights_.size()];
+    const auto product = [&](auto entries) { return dot(entries, state.data()); };
+    return with_column(j, product) - means_[j] * state[weights_.size()];
   }
 
   void write(Index j, double amount, Vector& state) const override {
@@ -103,10 +116,11 @@ class CentredColumns final : public ColumnModel {
       state[weights_.size() + 1] += amount;
       return;
     }
-    const auto entries = column(j);
     const double* const weights = weights_.data();
-    const auto weighted = [=](Index n) { return entries.value(n) * weights[entries.column(n)]; };
-    add_entries(entries, weighted, &amount, 1, state.data());
+    with_column(j, [&](auto entries) {
+      const auto weighted = [=](Index n) { return entries.value(n) * weights[entries.column(n)]; };
+      add_entries(entries, weighted, &amount, 1, state.data());
+    });
     state[weights_.size()] += amount * means_[j] * total_;
   }
 
@@ -125,38 +139,30 @@ class ClassColumns final : public ColumnModel {
     probabilities_.colwise() /= probabilities_.rowwise().sum().eval();
     weights_ = probabilities_.colwise() * objective.weights().array();
     in_turn(diagonal.size(), [&](int, Index j) {
-      const auto entries = column(j);
-      const Index k = j % weights_.cols();
-      double squares = 0;
-      for (Index n = 0; n < entries.size; ++n) {
-        const Index i = entries.column(n);
-        squares += square(entries.value(n)) * weights_(i, k) * (1 - probabilities_(i, k));
-      }
-      diagonal[j] = squares;
+      const double* const weights = &weights_(0, j % weights_.cols());
+      const double* const p = &probabilities_(0, j % weights_.cols());
+      diagonal[j] =
+          sum_over(j, [=](Index i, double x) { return square(x) * weights[i] * (1 - p[i]); });
     });
   }
 
  private:
   double read(Index j, const Vector& state) const override {
-    const auto entries = column(j);
     const Index first = j % weights_.cols() * weights_.rows();
-    double sum = 0;
-    for (Index n = 0; n < entries.size; ++n) {
-      const Index i = entries.column(n);
-      sum +=
-          entries.value(n) * weights_(first + i) * (state[first + i] - state[weights_.size() + i]);
-    }
-    return sum;
+    const double* const weights = &weights_(first);
+    const double* const moves = &state[first];
+    const double* const means = &state[weights_.size()];
+    return sum_over(j, [=](Index i, double x) { return x * weights[i] * (moves[i] - means[i]); });
   }
 
   void write(Index j, double amount, Vector& state) const override {
-    const auto entries = column(j);
     const Index first = j % weights_.cols() * weights_.rows();
-    for (Index n = 0; n < entries.size; ++n) {
-      const Index i = entries.column(n);
-      state[first + i] += amount * entries.value(n);
-      state[weights_.size() + i] += amount * entries.value(n) * probabilities_(first + i);
-    }
+    const double* const p = &probabilities_(first);
+    with_column(j, [&](auto entries) {
+      const auto weighted = [=](Index n) { return entries.value(n) * p[entries.column(n)]; };
+      add_outer(entries, &amount, 1, &state[first]);
+      add_entries(entries, weighted, &amount, 1, &state[weights_.size()]);
+    });
   }
 
   Eigen::ArrayXXd probabilities_;
