@@ -10,7 +10,8 @@ from scipy import sparse
 
 SIZES = {"tiny": 0.01, "usual": 1, "ten times": 10}  # Multiplies the longer side of X.
 SHAPES = {"tall": (20_000, 60), "square": (1500, 600), "wide": (200, 5000), "csr": (20_000, 3000)}
-SHAPES["csr-wide"] = 2000, 20_000
+SHAPES |= {"csr-wide": (2000, 20_000), "csr-hashed": (20_000, 19_000)}
+HASHES = 2**20  # The columns among which those of "csr-hashed" lie.
 CHUNKED, CHUNKS = ("from_chunks", "partial_fit"), 10
 LOSSES = {"LogisticRegression": "logistic", "LinearSVC": "squared_hinge", "PoissonRegressor": "poisson"}
 LOSSES |= {"GammaRegressor": "gamma"} | dict.fromkeys(
@@ -56,7 +57,7 @@ CASES = [
     *(Case("LogisticRegression", f"{shape} binary") for shape in ("square", "wide")),
     *(
         Case("LogisticRegression", f"{shape} binary", NO_INTERCEPT, solvers=[*LIBLINEAR, {"solver": "lbfgs"}])
-        for shape in ("csr", "csr-wide")
+        for shape in ("csr", "csr-wide", "csr-hashed")
     ),
     Case("LogisticRegression", "tall classes"),
     Case("LogisticRegression", "csr classes float32", solvers=SOLVERS["LogisticRegression"][:2]),
@@ -74,7 +75,7 @@ CASES = [
     Case("SGDClassifier", "csr classes", EPOCHS),
     Case("SGDRegressor", "tall real", EPOCHS),
     Case("SGDClassifier", "tall binary", call="partial_fit"),
-    Case("SGDRegressor", "csr real", call="partial_fit"),
+    *(Case("SGDRegressor", f"{shape} real", call="partial_fit") for shape in ("csr", "csr-hashed")),
     *(Case("LogisticRegression", data, call="predict") for data in ("tall classes", "csr binary")),
 ]
 
@@ -92,6 +93,9 @@ def generate(data: str, size: float) -> tuple[Any, Any]:
         columns = (d * rng.random(n * length) ** 3).astype(np.int32)
         starts = length * np.arange(n + 1, dtype=np.int32)
         X = sparse.csr_matrix((rng.random(n * length) / 2, columns, starts), (n, d))
+        if shape == "csr-hashed":
+            X.resize(n, d := HASHES)
+            X.indices = rng.integers(d, size=d, dtype=np.int32)[X.indices]
         X.sum_duplicates()
     else:
         X = rng.random((n, d + 2), np.float32) - 0.5

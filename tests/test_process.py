@@ -184,7 +184,7 @@ def test_wide_data_gets_no_square_array():
 )
 def test_a_dense_hessian_that_cannot_fit_is_refused(method):
     problem = sg.LinearModel(
-        sparse.eye_array(10, 2 * 10**6, format="csr"), np.arange(10), loss="squared", l2=1
+        sparse.csr_array(np.ones((2, 2 * 10**6), np.float32)), [0, 1], loss="squared", l2=1
     )
     with pytest.raises(ValueError, match=r"does not fit in memory\. Use LBFGS\(\)"):
         sg.minimize(problem, method)

@@ -51,6 +51,17 @@ void interleave(const std::vector<py::array>& columns, py::array destination) {
   });
 }
 
+Array<Index> renumber(const py::array& columns, Index features, const Array<Index>& also,
+                      py::array places) {
+  const Indices kept = with_position_type(columns, [&](auto position) {
+    auto* const destination = static_cast<decltype(position)*>(places.mutable_data());
+    const std::span sources(items(columns, position), columns.size());
+    const py::gil_scoped_release release;
+    return renumber_columns(sources, features, as_span(also), destination);
+  });
+  return Array<Index>(std::ssize(kept), kept.data());
+}
+
 }  // namespace
 
 void bind_data(py::module_& module) {
@@ -67,6 +78,7 @@ void bind_data(py::module_& module) {
                           features);
     });
   });
+  module.def("renumber_columns", renumber);
   module.def("interleave_columns", interleave);
 
   py::class_<ColumnMoments>(module, "ColumnMoments")

@@ -130,6 +130,7 @@ void bind_problems(py::module_& module) {
            py::arg("offset").noconvert(), py::arg("seed"), py::keep_alive<1, 2>(),
            py::keep_alive<1, 4>(), py::keep_alive<1, 5>(), py::keep_alive<1, 6>())
       .def("value", &LinearObjective::value, ReleaseGil())
+      .def("set_moments", &LinearObjective::set_moments)
       .def("predictions", &LinearObjective::predictions, ReleaseGil())
       .def(
           "eliminated_features",

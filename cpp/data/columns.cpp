@@ -85,7 +85,8 @@ ColumnMoments column_moments(const Design& design, const Vector& weights) {
     for (Index k = 0; k < row.size; ++k) pivot[row.column(k)] = row.value(k);
   });
 
-  const int tasks = threads_for(design.work());
+  // Each task pays for every feature.
+  const int tasks = threads_for(design.work() - 4.0 * design.features());
   std::vector<PowerSums> sums(tasks);
   std::vector<double> totals(tasks);
   parallel(tasks, [&](int task) {

@@ -77,6 +77,31 @@ bool is_canonical(const Position* columns, const Position* starts, Index rows, I
   return canonical;
 }
 
+// One bit a feature stays in cache where a table of places would not.
+template <class Position>
+Indices renumber_columns(std::span<const Position> columns, Index features, IndexSpan also,
+                         Position* places) {
+  const auto bit = [](std::uint64_t j) { return std::uint64_t{1} << j % 64; };
+  std::vector<std::uint64_t> words(features / 64 + 1);
+  for (const std::uint64_t j : columns) words[j / 64] |= bit(j);
+  for (const std::uint64_t j : also) words[j / 64] |= bit(j);
+
+  Indices kept;
+  Indices earlier(words.size());
+  for (Index word = 0; word < std::ssize(words); ++word) {
+    earlier[word] = std::ssize(kept);
+    for (std::uint64_t rest = words[word]; rest != 0; rest &= rest - 1)
+      kept.push_back(64 * word + std::countr_zero(rest));
+  }
+  parallel_ranges(std::ssize(columns), columns.size(), [&](Range mine) {
+    for (Index k = mine.begin; k < mine.end; ++k) {
+      const std::uint64_t j = columns[k];
+      places[k] = earlier[j / 64] + std::popcount(words[j / 64] & (bit(j) - 1));
+    }
+  });
+  return kept;
+}
+
 template <class Value>
 void interleave_columns(const std::vector<const Value*>& columns, Index rows, Value* destination) {
   constexpr Index kTileRows = 512;
@@ -102,6 +127,8 @@ template std::pair<double, double> magnitude_range(const double*, Index);
 template std::pair<double, double> magnitude_range(const float*, Index);
 template bool is_canonical(const std::int32_t*, const std::int32_t*, Index, Index);
 template bool is_canonical(const std::int64_t*, const std::int64_t*, Index, Index);
+template Indices renumber_columns(std::span<const std::int32_t>, Index, IndexSpan, std::int32_t*);
+template Indices renumber_columns(std::span<const std::int64_t>, Index, IndexSpan, std::int64_t*);
 template void interleave_columns(const std::vector<const double*>&, Index, double*);
 template void interleave_columns(const std::vector<const float*>&, Index, float*);
 

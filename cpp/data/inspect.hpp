@@ -13,6 +13,11 @@ std::pair<double, double> magnitude_range(const Value* values, Index count);
 template <class Position>
 bool is_canonical(const Position* columns, const Position* starts, Index rows, Index features);
 
+// Lists the features that occur in `columns` or in `also`, and writes each column's place there.
+template <class Position>
+Indices renumber_columns(std::span<const Position> columns, Index features, IndexSpan also,
+                         Position* places);
+
 // Copies a matrix held as separate columns into row order, a cache-sized tile at a time.
 template <class Value>
 void interleave_columns(const std::vector<const Value*>& columns, Index rows, Value* destination);

@@ -57,6 +57,7 @@ class LinearObjective final : public LinearForm {
 
   // These are computed when first asked for.
   const ColumnMoments& moments() override;
+  void set_moments(const ColumnMoments& moments) { moments_ = moments; }
   Range eliminated_features();
   HessianBuilder& builder(Index output);
   const Kernel& kernel();

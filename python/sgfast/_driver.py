@@ -13,6 +13,7 @@ from ._validation import check_callable, choice
 from ._watcher import Watcher
 from .methods import Method
 from .problems import Problem
+from .problems.narrowing import Narrowing
 from .result import ConvergenceWarning, Result, State, Status
 from .runs import Answer, Run, Settings, Verdict
 
@@ -55,8 +56,14 @@ def minimize(
     settings = Settings.checked(problem, x0, tol, seed)
 
     with using_threads(checked_threads(n_threads)):
-        watcher = Watcher(record, callback, progress)
-        return drive(start_run(problem, method, settings), limits, watcher)
+        narrowing = Narrowing.if_worthwhile(problem, method, [settings.x0])
+        watcher = Watcher(
+            record, None if callback is None else lambda state: callback(narrowing.widened(state)), progress
+        )
+        settings = replace(settings, x0=narrowing.narrow(settings.x0))
+        return narrowing.widened(
+            drive(start_run(narrowing.model(problem), method, settings), limits, watcher)
+        )
 
 
 def check_problem(problem: Any) -> None:

@@ -22,6 +22,7 @@ from .methods.sgd import mean_curvature
 from .problems import LinearModel
 from .problems.base import Trait
 from .problems.costs import Costs
+from .problems.narrowing import Narrowing
 from .result import History, Result, Status
 from .runs import DEFAULT_TOL, Run, Settings
 from .runs.batch import BatchRun
@@ -174,6 +175,12 @@ def fits_along(
         scatter: The problem's, which stands in for its rows while it is accurate enough.
         guide: The solutions of a similar problem, such as another fold, at the same strengths.
     """
+    if (narrowing := Narrowing.if_worthwhile(problem, method)).matrix is not None:
+        guide = None if guide is None else np.array([narrowing.narrow(x) for x in guide])
+        fits = fits_along(narrowing.model(problem), strengths, method, settings, limits, None, guide)
+        yield from map(narrowing.widened, fits)
+        return
+
     points: list[Array] = []
     if scatter is not None:
         for result in _fits_from_scatter(problem, strengths, scatter, settings.tol or DEFAULT_TOL):

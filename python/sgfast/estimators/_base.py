@@ -25,6 +25,7 @@ from ..losses import Loss, softmax
 from ..methods import Method
 from ..pieces.dask_input import as_blocks, distinct, is_dask, map_rows
 from ..problems import LinearModel
+from ..problems.narrowing import Narrowing
 from ..result import ConvergenceWarning, Result, State, Status
 from . import _lazy
 from ._frames import Frame, Levels, feature_names, frame_library
@@ -80,7 +81,11 @@ class LinearEstimator(BaseEstimator):
             data = self._read(X, y, sample_weight, offset)
             models = self._models(data)
             starts: list[Any] = self._starts(models) if self.warm_start else [None] * len(models)
-            self._store(data, self._solve_each(models, starts))
+            narrowing = Narrowing.if_worthwhile(models[0], self._method, starts)
+            results = self._solve_each(
+                list(map(narrowing.model, models)), list(map(narrowing.narrow, starts))
+            )
+            self._store(data, list(map(narrowing.widened, results)))
         return self
 
     def coef_table(
@@ -277,10 +282,10 @@ class LinearEstimator(BaseEstimator):
     def _fitting_weights(self, data: Data, output: int | None = None) -> Any:
         return data.weights
 
-    def _starts(self, models: list[LinearModel]) -> list[Array | None]:
+    def _starts(self, models: list[LinearModel], features: Any = None) -> list[Array | None]:
         if not hasattr(self, "coef_"):
             return [None] * len(models)
-        table = self._table(self.fit_intercept)
+        table = self._table(self.fit_intercept, features)
         outputs = sum(model.n_outputs for model in models)
         if table.shape != (models[0].n_features + self.fit_intercept, outputs):
             shape = self.__dict__.pop("coef_").shape
@@ -290,9 +295,13 @@ class LinearEstimator(BaseEstimator):
             )
         return [part.flatten() for part in np.hsplit(table, len(models))]
 
-    def _table(self, intercept: bool = True) -> Array:
-        """A column of parameters for each output."""
-        coef = np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
+    @property
+    def _coef_rows(self) -> Array:
+        return np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
+
+    def _table(self, intercept: bool = True, features: Any = None) -> Array:
+        """A column of parameters for each output, for some `features` or for all."""
+        coef = self._coef_rows if features is None else self._coef_rows.take(features, axis=1)
         table = np.empty((coef.shape[1] + intercept, len(coef)))
         table[: coef.shape[1]], table[coef.shape[1] :] = coef.T, self.intercept_
         return table

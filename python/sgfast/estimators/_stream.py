@@ -1,5 +1,6 @@
 """What SGD carries from one chunk of rows to the next."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +9,20 @@ import numpy as np
 from .._native import core
 from .._validation import Array
 from ..methods import SGD
-from ..methods.sgd import _AVERAGE_POWER, _FITTED_CURVATURE, Plan, derived_plan, mean_curvature
+from ..methods.sgd import _AVERAGE_POWER, _FITTED_CURVATURE, Plan, derived_plan, mean_curvature, plan_sgd
 from ..problems import LinearModel
 from ..runs import Settings
+from ..runs.stochastic import StochasticRun
 
 _FEW_ROWS = 200
+
+
+def objective_with(model: LinearModel, moments: Any) -> Any:
+    """The model's compiled objective, which need not measure its columns if their `moments` are given."""
+    objective = model._objective()
+    if moments is not None:
+        objective.set_moments(moments)
+    return objective
 
 
 @dataclass
@@ -36,6 +46,37 @@ class Stream:
     def keep(self, state: Any) -> None:
         names = "iterate", "velocity", "weighted_sum", "total_weight", "updates"
         self.state = {name: np.array(getattr(state, name))[()] for name in names}
+
+    def make_room(self, is_old: Any) -> None:
+        """For features that no row so far has stored, which lie among the old ones."""
+        places = np.flatnonzero(is_old)
+
+        def spread(old: Any) -> Any:
+            """An intercept stays last."""
+            new = np.zeros(len(is_old) + len(old) - len(places), old.dtype)
+            new[places], new[len(is_old) :] = old[: len(places)], old[len(places) :]
+            return new
+
+        self.mean, self.variance, self.is_centred = map(spread, (self.mean, self.variance, self.is_centred))
+        self.state |= {name: spread(x) for name, x in self.state.items() if np.ndim(x) and len(x)}
+
+    def next_run(self, method: SGD, model: LinearModel, moments: Any, seed: int) -> tuple[StochasticRun, Any]:
+        """Absorbs a chunk, and returns a run over it and that run's compiled objective."""
+        objective = objective_with(model, moments)
+        self.absorb(model, objective, is_derived=method.step is None)
+        # Weights count against the mean of all so far, and not of this chunk.
+        if (boost := model._total_weight / model.n_samples * self.rows / self.weight) != 1:
+            weights = (
+                np.full(model.n_samples, 1 / model.n_samples) if model._weights is None else model._weights
+            )
+            model = copy.copy(model)
+            model._weights = boost * weights
+            objective = model._objective()
+        plan = (
+            self._plan(method, model) if method.step is None else plan_sgd(method, model, objective, self.x)
+        )
+        state = core.StochasticState(**self.state)
+        return plan.run(model, Settings(seed=seed + self.rows), objective, state), objective
 
     def absorb(self, model: LinearModel, objective: Any, is_derived: bool = True) -> None:
         moments = objective.moments()
@@ -65,7 +106,7 @@ class Stream:
     def _squares(self, mean: Array, variance: Array) -> Array:
         return variance + np.where(self.is_centred, 0.0, mean**2)
 
-    def plan(self, method: SGD, model: LinearModel) -> Plan:
+    def _plan(self, method: SGD, model: LinearModel) -> Plan:
         """The plan that `SGD()` would derive from all the rows so far."""
         curvature = _FITTED_CURVATURE * self.curvature
         loads = curvature * np.append(self._squares(self.mean, self.variance), [1.0] * model.intercept)

@@ -1,6 +1,5 @@
 """Estimators fitted by stochastic gradient descent, all at once or a chunk at a time."""
 
-import copy
 import math
 import warnings
 from dataclasses import field, replace
@@ -23,6 +22,7 @@ from ..methods import SGD
 from ..methods.sgd import plan_sgd
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
+from ..problems.narrowing import Narrowing, features_in_use
 from ..result import Result, Status
 from ..runs import Answer, Run, Settings, Verdict
 from ..runs.stochastic import StochasticRun
@@ -39,11 +39,11 @@ from ._base import (
 from ._dead_zone import DeadZone
 from ._lazy import by_rows
 from ._side_by_side import Stop, side_by_side
-from ._stream import Stream
+from ._stream import Stream, objective_with
 from .classifiers import l1_share
 
 _ROWS_BETWEEN_CHECKS = 1500
-_THREADED_ENTRIES = 200_000
+_THREADED_WORK = 200_000
 
 
 class _Epochs(Run):
@@ -118,6 +118,8 @@ class _SGDEstimator(LinearEstimator):
     average: bool | int | str = "auto"
     shuffle: bool = True  # Accepted from existing calls: rows are always shuffled.
 
+    _stream_features = None  # Those that the streams hold, if not all.
+
     def fit(  # type: ignore[override]
         self,
         X: Any,
@@ -138,12 +140,15 @@ class _SGDEstimator(LinearEstimator):
                 self.coef_: Any = zeros if coef_init is None else np.asarray(coef_init, np.float64)
                 self.intercept_: Any = 0.0 if intercept_init is None else intercept_init
             starts = self._starts(models)
+            narrowing = Narrowing.if_worthwhile(models[0], self._method, starts)
+            models, starts = list(map(narrowing.model, models)), list(map(narrowing.narrow, starts))
+            self._stream_features = narrowing.features
             if is_dask(X) or not isinstance(self._method, SGD | None):
                 self._streams: list[Stream] = []
                 results = self._solve_each(models, starts)
             else:
                 results = self._fit_in_memory(models, starts)
-            self._store(data, results)
+            self._store(data, list(map(narrowing.widened, results)))
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -161,13 +166,9 @@ class _SGDEstimator(LinearEstimator):
     def _fit_in_memory(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
         method = self._sgd()
         self._streams = _new_streams(method, models, starts)
-        jobs = [
-            partial(self._run_epochs, method, *pair, self._seed())
-            for pair in zip(models, self._streams, strict=True)
-        ]
-        # SGD is serial, but the classes are independent.
-        is_worth_threads = models[0]._matrix.values.size > _THREADED_ENTRIES and not self.verbose
-        results = side_by_side(jobs) if is_worth_threads else [job(None) for job in jobs]
+        moments, pairs = self._shared_moments(models), zip(models, self._streams, strict=True)
+        jobs = [partial(self._run_epochs, method, *pair, moments, self._seed()) for pair in pairs]
+        results = self._run_each(jobs, models[0])
         epochs = self._most_epochs
         if self.tol is not None and any(r.status is Status.LIMIT and r.n_passes >= epochs for r in results):
             message = f"{type(self).__name__} reached max_iter={epochs} while the objective was still falling"
@@ -191,34 +192,54 @@ class _SGDEstimator(LinearEstimator):
 
     def _take_chunk(self, data: Data) -> None:
         method, models = self._sgd(), self._models(data)
-        starts = self._starts(models)
-        if not getattr(self, "_streams", None) or starts[0] is None:
-            self._streams = _new_streams(method, models, starts)
-        results = []
-        for model, stream, start in zip(models, self._streams, starts, strict=True):
+        if not hasattr(self, "coef_"):
+            self._streams = []
+        narrowing = self._narrow_to_seen(models)
+        models = list(map(narrowing.model, models))
+        starts = self._starts(models, narrowing.features)
+        self._streams = getattr(self, "_streams", None) or _new_streams(method, models, starts)
+        moments = self._shared_moments(models)
+
+        def run_epoch(model: LinearModel, stream: Stream, start: Any, seed: int, stop: Stop | None) -> Result:
             if start is not None and not np.array_equal(start, stream.x):  # Someone has assigned `coef_`.
                 stream.state = {"iterate": start, "updates": stream.state.get("updates", 0)}
-            objective = model._objective()
-            stream.absorb(model, objective, is_derived=method.step is None)
-            # Weights count against the mean of all so far, and not of this chunk.
-            if (boost := model._total_weight / model.n_samples * stream.rows / stream.weight) != 1:
-                weights = (
-                    np.full(model.n_samples, 1 / model.n_samples)
-                    if model._weights is None
-                    else model._weights
-                )
-                model = copy.copy(model)
-                model._weights = boost * weights
-                objective = model._objective()
-            plan = (
-                stream.plan(method, model)
-                if method.step is None
-                else plan_sgd(method, model, objective, stream.x)
+            run, objective = stream.next_run(method, model, moments, seed)
+            return self._drive(_Epochs(run, objective), stream, Limits(passes=1), stop)
+
+        parts = zip(models, self._streams, starts, strict=True)
+        results = self._run_each([partial(run_epoch, *part, self._seed()) for part in parts], models[0])
+        self._store(data, list(map(narrowing.widened, results)))
+
+    def _narrow_to_seen(self, models: list[LinearModel]) -> Narrowing:
+        """Hashed features are mostly never seen, so the streams hold only those that have been."""
+        model, seen = models[0], self._stream_features
+        if not getattr(self, "_streams", None):
+            narrowing = Narrowing.if_worthwhile(model, self._method, self._starts(models))
+        elif seen is None:
+            return Narrowing()
+        else:
+            coef = self._coef_rows
+            is_assigned = np.count_nonzero(coef != 0) > np.count_nonzero(coef.take(seen, axis=1) != 0)
+            narrowing = Narrowing.to_stored(
+                model, np.append(seen, features_in_use([coef])) if is_assigned else seen
             )
-            settings = Settings(seed=self._seed() + stream.rows)
-            run = plan.run(model, settings, objective, core.StochasticState(**stream.state))
-            results.append(self._drive(_Epochs(run, objective), stream, Limits(passes=1)))
-        self._store(data, results)
+            features = np.arange(model.n_features) if narrowing.features is None else narrowing.features
+            if len(features) > len(seen):
+                is_seen = np.isin(features, seen, kind="table")
+                for stream in self._streams:
+                    stream.make_room(is_seen)
+        self._stream_features = narrowing.features
+        return narrowing
+
+    def _shared_moments(self, models: list[LinearModel]) -> Any:
+        """Those of the columns, if several classes weigh the rows alike."""
+        is_shared = len(models) > 1 and getattr(self, "class_weight", None) is None
+        return models[0]._objective().moments() if is_shared else None
+
+    def _run_each(self, jobs: list[Any], model: LinearModel) -> list[Result]:
+        """SGD is serial, but the classes are independent."""
+        is_worth_threads = model._matrix.values.size + 10 * model.size > _THREADED_WORK and not self.verbose
+        return side_by_side(jobs) if is_worth_threads else [job(None) for job in jobs]
 
     def _penalty(self, total_weight: float) -> tuple[float, float]:
         share = l1_share(self.penalty, self.l1_ratio)
@@ -246,15 +267,15 @@ class _SGDEstimator(LinearEstimator):
         return SGD(step, average=self.average if isinstance(self.average, str) else bool(self.average))
 
     def _run_epochs(
-        self, method: SGD, model: LinearModel, stream: Stream, seed: int, stop: Stop | None
+        self, method: SGD, model: LinearModel, stream: Stream, moments: Any, seed: int, stop: Stop | None
     ) -> Result:
         watched = model
         if self.early_stopping:
             share = number("validation_fraction", self.validation_fraction, strict=True, below=1)
             sides = train_test_split(np.arange(model.n_samples), test_size=share, random_state=seed % 2**32)
             model, watched = (model._with_rows(np.sort(rows)) for rows in sides)
-            watched = watched._with_penalty(0.0, 0.0)
-        objective = model._objective()
+            watched, moments = watched._with_penalty(0.0, 0.0), None
+        objective = objective_with(model, moments)
         stream.absorb(model, objective)
         plan = plan_sgd(method, model, objective, stream.x)
         run = plan.run(model, Settings(seed=seed), objective, core.StochasticState(**stream.state))

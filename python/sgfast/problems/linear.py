@@ -186,12 +186,25 @@ class LinearModel(Problem):
 
     def _set_penalty(self, l2: Any, l1: Any) -> None:
         self.l2, self.l1 = self._checked_penalty("l2", l2), self._checked_penalty("l1", l1)
-        self._l2, self._l1 = np.zeros((2, self.n_features + self.intercept))
-        self._l2[: self.n_features], self._l1[: self.n_features] = self.l2, self.l1
         ridged = int(np.count_nonzero(self.l2))
         self._has_l1 = bool(np.count_nonzero(self.l1))
         self._is_ridge = ridged == np.size(self.l2)
         self._is_unpenalised = not self._has_l1 and ridged == 0
+
+    @property
+    def _l2(self) -> Array:
+        return self._by_column(self.l2)
+
+    @property
+    def _l1(self) -> Array:
+        return self._by_column(self.l1)
+
+    def _by_column(self, penalty: Any) -> Array:
+        """For each feature, and then 0 for the intercept."""
+        columns = np.empty(self.n_features + self.intercept)
+        columns[-1] = 0
+        columns[: self.n_features] = penalty
+        return columns
 
     def _checked_penalty(self, name: str, penalty: Any) -> Any:
         if np.ndim(penalty) == 0:

@@ -1,0 +1,97 @@
+"""Leaving out the columns in which a sparse X stores nothing, as most of those of hashed features do."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._matrix import Matrix
+from .._native import core
+from .._validation import Array
+from .base import Problem, Trait
+from .linear import LinearModel
+
+_Model = TypeVar("_Model", bound=Problem)
+_HasPoint = TypeVar("_HasPoint")
+
+_FEWEST_FEATURES = 5000
+_ENTRIES_PER_FEATURE = 20  # With more, the work on parameters is a small part of a pass.
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """Translates to and from the models on some features. With no `matrix`, it changes nothing.
+
+    Every method leaves an empty column's coefficient at 0, so the answer is the same.
+    """
+
+    whole: Any = None  # One of the models, for its shape.
+    matrix: Matrix | None = None
+    features: Any = None  # Increasing.
+
+    @staticmethod
+    def to_stored(model: LinearModel, also: Any) -> "Narrowing":
+        """Keeps the features that X stores and `also` those, unless that is most of them."""
+        matrix = model._matrix
+        if matrix.columns is None:
+            return Narrowing()
+        columns = np.empty_like(matrix.columns)
+        features = core.renumber_columns(matrix.columns, model.n_features, also, columns)
+        if not 0 < 2 * len(features) < model.n_features:
+            return Narrowing()
+        shape = matrix.shape[0], len(features)
+        return Narrowing(model, replace(matrix, shape=shape, columns=columns), features)
+
+    @staticmethod
+    def if_worthwhile(problem: Problem, method: Any, starts: Iterable[Array | None] = ()) -> "Narrowing":
+        """It keeps every feature that has a coefficient in one of the `starts`."""
+        if not (
+            isinstance(problem, LinearModel) and problem._has(Trait.LINEAR) and problem._matrix.is_sparse
+        ):
+            return Narrowing()
+        width = problem.n_features
+        has_own_matrix = not isinstance(getattr(method, "preconditioner", None), str | None)
+        if has_own_matrix or width < max(
+            _FEWEST_FEATURES, problem._matrix.values.size / _ENTRIES_PER_FEATURE
+        ):
+            return Narrowing()
+        tables = [x.reshape(-1, problem.n_outputs)[:width] for x in starts if x is not None]
+        return Narrowing.to_stored(problem, features_in_use([table.T for table in tables]))
+
+    def model(self, whole: _Model) -> _Model:
+        """For any model on the same X."""
+        if self.matrix is None:
+            return whole
+        model: Any = copy.copy(whole)
+        model._matrix, model.n_features = self.matrix, len(self.features)
+        model._set_penalty(*(each[self.features] if np.ndim(each) else each for each in (model.l2, model.l1)))
+        return model
+
+    def narrow(self, x: Any) -> Any:
+        """A flat vector of parameters, or None."""
+        if self.matrix is None or x is None:
+            return x
+        return x.reshape(-1, self.whole.n_outputs)[self._columns].ravel()
+
+    def widened(self, narrow: _HasPoint) -> _HasPoint:
+        """A `Result` or a `State`, with a parameter for every feature."""
+        if self.matrix is None:
+            return narrow
+        found: Any = narrow
+        x = np.zeros(self.whole.size)
+        x.reshape(-1, self.whole.n_outputs)[self._columns] = found.x.reshape(-1, self.whole.n_outputs)
+        return replace(found, x=x)
+
+    @property
+    def _columns(self) -> Any:
+        return np.append(self.features, -1) if self.whole.intercept else self.features
+
+
+def features_in_use(coefs: Iterable[Array]) -> Any:
+    """Those with a coefficient in any of these tables, which have a row for each output."""
+    is_used: Any = False
+    for coef in coefs:
+        is_used = is_used | (coef != 0).any(axis=0)
+    return np.flatnonzero(is_used)
