@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._native import core
-from ._validation import IN_PLACE, LARGEST, SMALLEST, describe, numeric_array
+from ._validation import LARGEST, SMALLEST, describe, in_place, numeric_array
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,14 @@ def _float_type(dtype: np.dtype[Any]) -> type:
 def _row_ordered(X: NDArray[Any]) -> NDArray[Any]:
     dtype = _float_type(X.dtype)
     has_long_columns = X.strides[0] == X.itemsize and len(X) >= 1000 and not X.flags.c_contiguous
-    return interleaved(list(X.T)) if has_long_columns and X.dtype == dtype else np.require(X, dtype, IN_PLACE)
+    return interleaved(list(X.T)) if has_long_columns and X.dtype == dtype else in_place(X, dtype)
 
 
 def interleaved(columns: list[NDArray[Any]], dtype: type | None = None) -> NDArray[Any]:
     """Columns side by side in row order, as floats or as another type of 4 or 8 bytes."""
     dtype = dtype or _float_type(np.result_type(*{column.dtype for column in columns}))
     rows: NDArray[Any] = np.empty((len(columns[0]), len(columns)), dtype)
-    core.interleave_columns([np.require(column, dtype, IN_PLACE) for column in columns], rows)
+    core.interleave_columns([in_place(column, dtype) for column in columns], rows)
     return rows
 
 
@@ -101,9 +101,9 @@ def _csr(X: Any) -> Matrix:
     if (backwards := X.indptr[1:] < X.indptr[:-1]).any():
         raise ValueError(f"X is a corrupt CSR matrix: indptr decreases at row {np.argmax(backwards)}")
 
-    starts = np.require(X.indptr, index_type, IN_PLACE)
-    columns = np.require(X.indices[: starts[-1]], index_type, IN_PLACE)
-    values = np.require(values[: starts[-1]], _float_type(values.dtype), IN_PLACE)
+    starts = in_place(X.indptr, index_type)
+    columns = in_place(X.indices[: starts[-1]], index_type)
+    values = in_place(values[: starts[-1]], _float_type(values.dtype))
     matrix = Matrix((rows, features), values, columns, starts)
     if core.is_canonical(columns, starts, features):
         return matrix

@@ -21,8 +21,11 @@ EPSILON = float(np.finfo(np.float64).eps)
 _REALS = float, int, Real
 _INTEGERS = int, Integral
 
-# What the core requires of an array that it reads in place.
-IN_PLACE: Any = ("C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY")
+
+def in_place(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """`array` in a layout that the core can read in place, copied only if it must be."""
+    array = np.asarray(array, dtype, order="C")
+    return array if array.flags.aligned else array.copy()
 
 
 def number(
@@ -101,7 +104,7 @@ def finite_array(name: str, data: Any, shape: tuple[int, ...] | None, unit: str 
         array = array[:, 0]
     if array.shape != shape and not (shape is None and array.ndim == 1):
         raise ValueError(f"{name} must have shape {shape or '(n,)'}, not {array.shape}")
-    array = np.require(array, np.float64, IN_PLACE)
+    array = in_place(array, np.float64)
     if not core.magnitude_range(array)[0] <= LARGEST:
         refuse_rows(name, array, ~(np.abs(array) <= LARGEST), f"finite and within ±{LARGEST:g}", unit)
     return array

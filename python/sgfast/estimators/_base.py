@@ -293,7 +293,7 @@ class LinearEstimator(BaseEstimator):
                 f"cannot start from coefficients of shape {shape}: the data has {models[0].n_features} "
                 f"features and {outputs} outputs"
             )
-        return [part.flatten() for part in np.hsplit(table, len(models))]
+        return [part.flatten() for part in table.reshape(len(table), len(models), -1).swapaxes(0, 1)]
 
     @property
     def _coef_rows(self) -> Array:

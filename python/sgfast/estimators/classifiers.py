@@ -68,7 +68,9 @@ class LogisticClassifier(Classifier):
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         if len(coef) > 1:  # Softmax ignores what all classes share, and only a penalty settles it.
             is_free = self._feature_factors() * any(self._penalty(1.0)) == 0
-            coef, intercept = coef - is_free * coef.mean(axis=0), intercept - intercept.mean()
+            intercept = intercept - intercept.mean()
+            if np.any(is_free):
+                coef -= is_free * coef.mean(axis=0)
         super()._set_coefficients(coef, intercept, data)
 
 

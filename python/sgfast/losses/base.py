@@ -47,4 +47,4 @@ class Loss(ABC):
 def weighted_mean(values: Array | None, weights: Array | None) -> Any:
     if values is None:
         return 0.0
-    return values.mean(axis=0) if weights is None else np.einsum("i,i...", weights, values)
+    return values.sum(axis=0) / len(values) if weights is None else np.einsum("i,i...", weights, values)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._native import core
 from .._threads import using_threads
-from .._validation import IN_PLACE, SMALLEST, Array, check_callable, finite_array, numeric_array, refuse_rows
+from .._validation import SMALLEST, Array, check_callable, finite_array, in_place, numeric_array, refuse_rows
 from .base import Trait
 from .functions import Evaluation, FunctionProblem, Rows
 
@@ -140,7 +140,7 @@ class _CheckedCalls:
                 f"parameters or {_MOST_ENTRIES:,} entries; give the value and gradient to Function instead"
             )
         self._length = values.size
-        return np.require(values, np.float64, IN_PLACE).reshape(-1)
+        return in_place(values, np.float64).reshape(-1)
 
     def jacobian(self, x: Array) -> Array:
         self.count += 1
