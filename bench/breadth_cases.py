@@ -31,7 +31,7 @@ SOLVERS: dict[str, list[dict[str, Any]]] = {
 @dataclass(frozen=True)
 class Case:
     estimator: str
-    data: str  # A shape, a kind of target, and any of raw, float32 and fortran.
+    data: str  # A shape, a kind of target, and any of raw, float32, fortran and hundred (outputs).
     parameters: dict[str, Any] = field(default_factory=dict)
     call: str = "fit"
     solvers: list[dict[str, Any]] | None = None
@@ -66,6 +66,7 @@ CASES = [
     *(Case("LinearRegression", data) for data in ("tall real", "square real", "wide real", "tall targets")),
     *(Case("Ridge", f"{shape} real") for shape in ("tall", "square", "wide", "csr")),
     *(Case("Ridge", data) for data in ("tall real raw float32", "tall targets", "wide targets")),
+    Case("Ridge", "square targets hundred"),
     *(Case("Lasso", data, {"alpha": 0.01}) for data in ("tall real fortran", "wide real")),
     Case("ElasticNet", "csr real", {"alpha": 1e-4}),
     Case("PoissonRegressor", "tall counts raw", {"alpha": 1e-4}),
@@ -100,7 +101,8 @@ def generate(data: str, size: float) -> tuple[Any, Any]:
     else:
         X = rng.random((n, d + 2), np.float32) - 0.5
         X = (2 * (X[:, 2:] + X[:, 1:-1] + X[:, :-2])).astype(np.float64)
-    z = X @ (rng.normal(size=(d, 5)) * (rng.random((d, 5)) < 0.3))
+    outputs = 100 if "hundred" in forms else 5
+    z = X @ (rng.normal(size=(d, outputs)) * (rng.random((d, outputs)) < 0.3))
     z = (z - z.mean(axis=0)) / np.maximum(z.std(axis=0), 1e-9)
     noisy = 2 * z + rng.logistic(size=z.shape)
     y = {

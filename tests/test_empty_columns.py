@@ -83,6 +83,13 @@ def test_estimators(estimator):
     wide, narrow = (clone(estimator).fit(each, reference.y) for each in (X, reference.X))
     assert_scattered(wide.coef_, places, narrow.coef_, 1e-6)
     assert_allclose(wide.intercept_, narrow.intercept_, atol=1e-6)
+    scores = getattr(wide, "decision_function", wide.predict)
+    for rows in (X[:4], 0 * X[:1], sparse.csr_array((2, WIDTH))):
+        assert_allclose(scores(rows), rows @ wide.coef_.T + wide.intercept_, atol=1e-12)
+    rows = X[:4].copy()
+    rows.data[-1] = np.nan
+    with pytest.raises(ValueError, match=f"row 3, column {rows.indices[-1]} is NaN"):
+        scores(rows)
 
 
 @pytest.mark.parametrize("options", [{}, {"learning_rate": "constant", "average": True}])

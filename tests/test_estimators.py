@@ -214,6 +214,13 @@ def test_ridge_goes_to_a_solver_where_products_lose_its_digits(shape, mean, nois
     assert_allclose(objective(model.coef_), objective(best), rtol=1e-7)
 
 
+def test_small_probabilities_keep_their_digits():
+    model = est.LogisticRegression()
+    model.coef_, model.intercept_, model.classes_ = np.ones((1, 1)), np.zeros(1), np.arange(2)
+    expected = [[1, 0], [1, np.exp(-50)], [0.5, 0.5], [np.exp(-50), 1], [0, 1]]
+    assert_allclose(model.predict_proba([[-1e4], [-50], [0], [50], [1e4]]), expected, rtol=1e-14)
+
+
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("alpha", [0.2, 100])

@@ -23,8 +23,10 @@ void bind_estimators(py::module_& module) {
   module.def("shifted_gram", shifted_gram, ReleaseGil());
   module.def("row_gram", row_gram, ReleaseGil());
   py::class_<Factor>(module, "Cholesky")
-      .def(py::init([](const Matrix& lower) { return cholesky(lower, lower.diagonal(), 0); }))
-      .def("solve", &Factor::solve, ReleaseGil());
+      .def(py::init(
+          [](const Matrix& lower, const Vector& sizes) { return cholesky(lower, sizes, 0); }))
+      .def("least_eigenvalue", [](const Factor& factor) { return factor.weakest().eigenvalue; })
+      .def("solve", &Factor::solve_rows, ReleaseGil());
   module.def("centring_shift", &ColumnMoments::shift);
   module.def("restart_from", &BatchSolver::restart_from, ReleaseGil());
   py::class_<GramLasso>(module, "GramLasso")

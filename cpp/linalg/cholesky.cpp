@@ -47,6 +47,16 @@ bool factor_in_place(Matrix& matrix) {
 
 }  // namespace
 
+Matrix Factor::solve_rows(Matrix right_sides) const {
+  right_sides *= scale.asDiagonal();
+  parallel_ranges(right_sides.rows(), right_sides.rows() * lower.size() / 16.0, [&](Range mine) {
+    auto rows = right_sides.middleRows(mine.begin, mine.size());
+    lower.transpose().triangularView<Eigen::Upper>().solveInPlace<Eigen::OnTheRight>(rows);
+    lower.triangularView<Eigen::Lower>().solveInPlace<Eigen::OnTheRight>(rows);
+  });
+  return right_sides *= scale.asDiagonal();
+}
+
 Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge) {
   constexpr double kHopeless = 1e20;
   const Index size = matrix.rows();

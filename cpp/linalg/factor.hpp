@@ -17,6 +17,8 @@ struct Factor {
   void round_to_single();
 
   Vector solve(const Vector& right_side) const;
+  // For a right side in each row. Not after round_to_single.
+  Matrix solve_rows(Matrix right_sides) const;
 
   // Turns noise of unit covariance into noise of covariance inverse(M).
   Vector colour(const Vector& noise) const;

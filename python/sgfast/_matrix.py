@@ -34,6 +34,13 @@ class Matrix:
         design = self.design(True) if rows is None else self.design(True).select(rows)
         return design.multiply(table.ravel(), table.shape[1]).reshape(-1, table.shape[1])
 
+    def narrowed(self, also: Any = ()) -> tuple["Matrix", Any]:
+        """A sparse matrix on only the features that it stores and `also` those, and that list."""
+        assert self.columns is not None
+        columns = np.empty_like(self.columns)
+        features = core.renumber_columns(self.columns, self.shape[1], np.asarray(also, np.intp), columns)
+        return Matrix((self.shape[0], len(features)), self.values, columns, self.starts), features
+
     def as_array(self) -> Any:
         """A view, as NumPy or SciPy holds it."""
         from scipy.sparse import csr_array

@@ -301,7 +301,7 @@ class LinearEstimator(BaseEstimator):
 
     def _table(self, intercept: bool = True, features: Any = None) -> Array:
         """A column of parameters for each output, for some `features` or for all."""
-        coef = self._coef_rows if features is None else self._coef_rows.take(features, axis=1)
+        coef = self._coef_rows if features is None else self._coef_rows[:, features]
         table = np.empty((coef.shape[1] + intercept, len(coef)))
         table[: coef.shape[1]], table[coef.shape[1] :] = coef.T, self.intercept_
         return table
@@ -356,14 +356,18 @@ class LinearEstimator(BaseEstimator):
         """The linear predictions, shaped (rows, outputs). They are lazy for Dask input."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
-        offset, table = self._checked_offset(offset), self._table()
+        offset, shape = self._checked_offset(offset), np.shape(self.coef_)
         with using_threads():
             features = self._features(X, checks_values=False)
-            if features.shape[1] + 1 != len(table):
-                raise ValueError(f"X has {features.shape[1]} features, but coef_ has {len(table) - 1}")
+            if features.shape[1] != shape[-1]:
+                raise ValueError(f"X has {features.shape[1]} features, but coef_ has {shape[-1]}")
             if not isinstance(features, Matrix):
-                return _lazy.scores(features, table, offset)
-            scores = features.times(table)
+                return _lazy.scores(features, self._table(), offset)
+            # A few sparse rows need few of the coefficients.
+            is_few = features.is_sparse and 0 < features.values.size < (math.prod(shape) - 20_000) / 5
+            narrow, stored = features.narrowed() if is_few else (features, None)
+            table = self._table(features=stored)
+            scores = narrow.times(table)
             # A bad entry shows in its row's scores, which saves a pass, unless the product was skipped.
             if not (np.isfinite(scores).all() and table[:-1].any()):
                 check_values(features)

@@ -55,19 +55,19 @@ def shortest_solutions(models: list[LinearModel]) -> Shortest:
 
 def _by_columns(data: Centred) -> Shortest:
     products, cross, sizes = data.column_products()
-    factor = core.Cholesky(products)
+    factor = core.Cholesky(products, sizes)
     with _quiet_blas(len(sizes)):
         squares = linalg.eigvalsh(products, check_finite=False)[::-1]
     if not squares[-1] > max(_CLEAR * squares[0], RESOLUTION * sizes.max()):
         return _by_pivoting(data, products, cross, sizes)
 
-    coef = np.array([factor.solve(each) for each in cross])
+    coef = factor.solve(cross)
     if len(coef) == 1:
         return Shortest(data.parameters(coef), len(sizes), np.sqrt(squares))
     # One correction for all targets is as accurate as an SVD, and far quicker than a solver for each.
     residuals = data.residuals(coef)
     cross = data.cross_products(residuals)
-    steps = np.array([factor.solve(each) for each in cross])
+    steps = factor.solve(cross)
     points, gaps = data.parameters(coef + steps), (cross * steps).sum(axis=1) / (2 * data.model._total_weight)
     fits = list(zip(points, data.half_mean_squares(residuals).tolist(), gaps.tolist(), strict=True))
     return Shortest(points, len(sizes), np.sqrt(squares), fits)

@@ -3,8 +3,8 @@
 import time
 
 import numpy as np
-from scipy.linalg import lapack
 
+from .._matrix import interleaved
 from .._native import core
 from .._path import result_from_sums
 from .._scatter import RESOLUTION, net_targets, row_weights
@@ -34,7 +34,7 @@ class Centred:
         self.weights = row_weights(model)
         self.moments = model._objective().moments()
         self.means = self.moments.mean * model.intercept
-        self.targets = np.array([net_targets(each) for each in models])
+        self.targets = interleaved([net_targets(each) for each in models], np.float64).T
         self.target_means = (
             model.intercept * np.einsum("kn,n->k", self.targets, self.weights) / model._total_weight
         )
@@ -65,7 +65,8 @@ class Centred:
         return products
 
     def cross_products(self, targets: Array) -> Array:
-        sums = self._design.multiply_transposed((targets * self.weights).T.ravel(), len(targets))
+        weighted = targets if self.model._weights is None else targets * self.weights
+        sums = self._design.multiply_transposed(weighted.T.ravel(), len(targets))
         table = sums.reshape(-1, len(targets))
         return table[:-1].T - np.outer(table[-1], self.means)
 
@@ -102,12 +103,11 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     products, cross, sizes = data.column_products()
     total = data.model._total_weight
     products.flat[:: len(sizes) + 1] += total * data.model.l2
-    roots = np.sqrt(sizes + total * data.model.l2)
-    factor, failure = lapack.dpotrf(products / np.outer(roots, roots))
-    if failure or not lapack.dpocon(factor, 1.0)[0] > _ROUNDING / tol:
+    sizes = sizes + total * data.model.l2
+    factor, roots = core.Cholesky(products, sizes), np.sqrt(sizes)
+    if not factor.least_eigenvalue() > _ROUNDING / tol:
         return []
-    # One at a time, since several at once would wake LAPACK's threads.
-    coef = np.array([lapack.dpotrs(factor, each)[0] for each in cross / roots]) / roots
+    coef = factor.solve(cross)
     null_values = data.half_mean_squares(data.targets)
     values = null_values - (coef * cross).sum(axis=1) / (2 * total)
     deviations = np.sqrt(2 * null_values)
@@ -122,8 +122,7 @@ def _by_rows(data: Centred) -> list[Fit]:
     l2, shares = data.model._l2[: data.model.n_features], data.weights / data.model._total_weight
     system = data.row_products(1 / l2)
     system.flat[:: len(shares) + 1] += 1 / shares
-    factor = core.Cholesky(system)
-    misfits = np.array([factor.solve(each) for each in data.targets]) / shares
+    misfits = core.Cholesky(system, system.diagonal()).solve(data.targets) / shares
     coef = data.cross_products(misfits) / (l2 * data.model._total_weight)
     residuals = data.residuals(coef)
     values = data.half_mean_squares(residuals) + np.einsum("kj,kj,j->k", coef, coef, l2) / 2

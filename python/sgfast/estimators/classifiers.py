@@ -33,7 +33,13 @@ def strength_of(C: Any, total_weight: float) -> float:
 
 
 def _probabilities(scores: Array) -> Array:
-    return special.expit(scores * [-1, 1]) if scores.shape[1] == 1 else special.softmax(scores, axis=1)
+    if scores.shape[1] > 1:
+        return special.softmax(scores, axis=1)
+    odds = np.hstack([scores, -scores])
+    with np.errstate(over="ignore"):  # Several times quicker than `expit`.
+        np.exp(odds, out=odds)
+    odds += 1
+    return np.reciprocal(odds, out=odds)
 
 
 def _log_probabilities(scores: Array) -> Array:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._matrix import Matrix
-from .._native import core
 from .._validation import Array
 from .base import Problem, Trait
 from .linear import LinearModel
@@ -34,15 +33,10 @@ class Narrowing:
     @staticmethod
     def to_stored(model: LinearModel, also: Any) -> "Narrowing":
         """Keeps the features that X stores and `also` those, unless that is most of them."""
-        matrix = model._matrix
-        if matrix.columns is None:
+        if not model._matrix.is_sparse:
             return Narrowing()
-        columns = np.empty_like(matrix.columns)
-        features = core.renumber_columns(matrix.columns, model.n_features, also, columns)
-        if not 0 < 2 * len(features) < model.n_features:
-            return Narrowing()
-        shape = matrix.shape[0], len(features)
-        return Narrowing(model, replace(matrix, shape=shape, columns=columns), features)
+        matrix, features = model._matrix.narrowed(also)
+        return Narrowing(model, matrix, features) if 0 < 2 * len(features) < model.n_features else Narrowing()
 
     @staticmethod
     def if_worthwhile(problem: Problem, method: Any, starts: Iterable[Array | None] = ()) -> "Narrowing":
