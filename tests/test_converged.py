@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference import LOSSES, SMOOTH_LOSSES, Reference, assert_optimal, draw_targets
+from reference import LOSSES, SMOOTH_LOSSES, Reference, assert_optimal, draw_targets, small_problem
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -64,6 +64,13 @@ def test_a_nearly_hard_margin():
     """Its optimum is 3e-11, and every Newton step is cut short by a row at the margin."""
     reference = raw_problem("squared_hinge", "l2", 102)
     assert_optimal(reference, sg.minimize(reference.model()))
+
+
+@pytest.mark.parametrize(("rows", "features"), [(8000, 60), (12_000, 200)])
+def test_a_lasso_that_runs_to_its_limit_gains_every_digit(rows, features):
+    reference = small_problem("squared", rows=rows, features=features, l1=1e-4)
+    x = sg.minimize(reference.model(), tol=0, max_iter=40).x
+    assert np.abs(reference.gradient(x)[:-1] + 1e-4 * np.sign(x[:-1]))[x[:-1] != 0].max() < 1e-12
 
 
 def word_counts(loss, seed, rows=80, features=4000):

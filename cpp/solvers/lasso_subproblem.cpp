@@ -50,6 +50,7 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
 double LassoSubproblem::sweep(Scope scope) {
   checkpoint();
   double gain = 0;
+  // In a fixed order, columns that all overlap a little take many more sweeps.
   if (!model_.is_cheap_to_read) random_.shuffle(order_);
   for (const Index j : order_) {
     const bool is_likely = 2 * std::abs(gradient_[j]) > l1_[j] || model_.is_cheap_to_read;

@@ -17,13 +17,7 @@ void ProxNewton::advance(Tolerance tolerance) {
   const double previous = estimate;
   const double limit =
       plan_step(masked ? std::min(estimate, tolerance.at(start)) : tolerance.at(start));
-  // A quadratic has no curvature to lose, so its model needs no last pass to bear it out. An exact
-  // model's step is still taken while it has digits to add.
-  const bool prunes = (point_.x.array() != 0 && (point_.x + direction_).array() == 0).any();
-  const bool is_done = model_->floor < 1 ? updates > 1 && 2 * limit <= tolerance.at(start)
-                                         : updates > 0 && limit <= 1e-4 * tolerance.at(start);
-  if (linear_.loss().is_quadratic() && is_done && std::ssize(features_) == linear_.features() &&
-      !prunes) {
+  if (needs_no_step(limit, tolerance.at(start))) {
     gap = unconfirmed_gap = 2 * limit;
     ++updates;
     return;
@@ -66,6 +60,19 @@ void ProxNewton::advance(Tolerance tolerance) {
     give_up_secant();
 }
 
+// A quadratic has no curvature to lose, so its model needs no last pass to bear it out. An exact
+// model's step is still taken while it has digits to add, and any step if the caller goes on.
+bool ProxNewton::needs_no_step(double limit, double target) const {
+  if (!is_whole_quadratic() || gap < kInfinity) return false;
+  const bool prunes = (point_.x.array() != 0 && (point_.x + direction_).array() == 0).any();
+  return !prunes && (model_->floor < 1 ? updates > 1 && 2 * limit <= target
+                                       : updates > 0 && limit <= 1e-4 * target);
+}
+
+bool ProxNewton::is_whole_quadratic() const {
+  return linear_.loss().is_quadratic() && std::ssize(features_) == linear_.features();
+}
+
 void ProxNewton::give_up_secant() {
   may_try_secant_ = is_secant_ = false;
   features_.clear();
@@ -100,9 +107,8 @@ double ProxNewton::plan_step(double target) {
   constexpr double kAllowedDrift = 0.1;
   if (features_.empty() || !(updates == 0 ? covers(point_) : is_covered_)) choose_features();
   auto curvature = linear_.curvature(point_, 1);
-  const ModelForm form = is_secant_                                     ? ModelForm::kSecant
-                         : source_->prefers_gram(std::ssize(features_)) ? ModelForm::kGram
-                                                                        : ModelForm::kColumns;
+  ModelForm form = is_secant_ ? ModelForm::kSecant : ModelForm::kColumns;
+  if (!is_secant_ && source_->prefers_gram(std::ssize(features_))) form = ModelForm::kGram;
   is_fresh_ = is_stale_ || model_->is_full || model_->frame.features != features_ ||
               damping_ != anchor_damping_ ||
               curvature->drift(*anchor_) > (form == ModelForm::kColumns ? 0 : kAllowedDrift);
@@ -128,13 +134,10 @@ double ProxNewton::plan_step(double target) {
   }
   LassoSubproblem subproblem(*model_, to_frame(point_.gradient, model_->frame, intercept, outputs),
                              start, l2, l1);
-  const bool is_exact = form == ModelForm::kGram && model_->floor == 1 &&
-                        linear_.loss().is_quadratic() &&
-                        std::ssize(features_) == linear_.features();
-  subproblem.solve(model_->floor * target,
-                   is_exact   ? 1e-14
-                   : is_slow_ ? 1e-6
-                              : 5e-3,
+  double roughness = is_slow_ ? 1e-6 : 5e-3;
+  // A model that is the objective itself deserves a close solve.
+  if (form == ModelForm::kGram && model_->floor == 1 && is_whole_quadratic()) roughness = 1e-14;
+  subproblem.solve(model_->floor * target, roughness,
                    form == ModelForm::kGram ? 50 : 1 + updates / 2);
   direction_.setZero(point_.x.size());
   frame_step_ = subproblem.step();

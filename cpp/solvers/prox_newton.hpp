@@ -24,6 +24,8 @@ class ProxNewton final : public BatchSolver {
   // Whether the working set holds every feature that wants to move.
   bool covers(const Point& point) const;
   void choose_features();
+  bool is_whole_quadratic() const;
+  bool needs_no_step(double limit, double target) const;
   void give_up_secant();
   void correct_model(double step);
   // Solves for `direction_`, and returns the most that the model lets the objective fall.

@@ -10,8 +10,10 @@ from scipy import special
 from .. import losses
 from .._validation import Array, choice, number
 from ..result import Result
-from ._base import Classifier, Data, mixed_penalty, parameters
+from ._base import mixed_penalty, parameters
+from ._kinds import Classifier
 from ._lazy import by_rows
+from ._reading import Data
 
 
 def l1_share(penalty: Any, l1_ratio: Any) -> Any:

@@ -8,7 +8,8 @@ from sklearn.metrics import d2_tweedie_score
 
 from .. import losses
 from .._validation import Array, choice, number
-from ._base import Regressor, mixed_penalty, parameters
+from ._base import mixed_penalty, parameters
+from ._kinds import Regressor
 
 
 class DevianceRegressor(Regressor):

@@ -13,10 +13,12 @@ from ..problems import LinearModel
 from ..problems.base import Trait
 from ..result import Result
 from ..runs import DEFAULT_TOL
-from ._base import Data, Regressor, iterations, mixed_penalty, parameters
+from ._base import iterations, mixed_penalty, parameters
+from ._kinds import Regressor
 from ._minimum_norm import shortest_solutions
 from ._normal_equations import results_within, solve_ridge
 from ._positive import solve_positive
+from ._reading import Data
 
 
 @parameters
