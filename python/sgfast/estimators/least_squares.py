@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .. import losses
 from .._validation import Array, choice, finite_array, number, numeric_array
+from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ..problems.base import Trait
 from ..result import Result
@@ -44,7 +45,11 @@ class _SeveralTargets(SquaredRegressor):
     def _models(self, data: Data) -> list[LinearModel]:
         if data.y.ndim == 1:
             return super()._models(data)
-        return [self._model(data, data.y[:, k], data.weights, k) for k in range(data.y.shape[1])]
+        if data.offset is not None or is_dask(data.X):
+            return [self._model(data, data.y[:, k], data.weights, k) for k in range(data.y.shape[1])]
+        first = self._model(data, data.y[:, 0], data.weights)
+        targets = np.ascontiguousarray(data.y.T if first._rows is None else data.y[first._rows].T)
+        return [first._with_loss(first.loss, y, None) for y in targets]
 
     def _direct_tol(self) -> float:
         """What a solution of the normal equations must meet, or 0 if the parameters call for a solver."""
