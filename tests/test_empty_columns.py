@@ -110,3 +110,12 @@ def test_partial_fit_takes_in_columns_as_they_appear(options):
         narrow.partial_fit(layout(X[rows]), reference.y[rows], classes=range(3))
         assert_scattered(wide.coef_, places, narrow.coef_, 0.01)
         assert_array_equal(wide.result_[1].x[:-1], wide.coef_[1])
+
+
+def test_partial_fit_refuses_assigned_coefficients_of_another_width():
+    reference = small_problem("squared", density=0.5)
+    X = scattered(reference.X)[0]
+    model = est.SGDRegressor().partial_fit(X, reference.y)
+    model.coef_ = np.ones(2 * WIDTH)
+    with pytest.raises(ValueError, match="cannot start from coefficients of shape"):
+        model.partial_fit(X, reference.y)

@@ -57,13 +57,9 @@ def minimize(
 
     with using_threads(checked_threads(n_threads)):
         narrowing = Narrowing.if_worthwhile(problem, method, [settings.x0])
-        watcher = Watcher(
-            record, None if callback is None else lambda state: callback(narrowing.widened(state)), progress
-        )
-        settings = replace(settings, x0=narrowing.narrow(settings.x0))
-        return narrowing.widened(
-            drive(start_run(narrowing.model(problem), method, settings), limits, watcher)
-        )
+        watcher = Watcher(record, narrowing.callback(callback), progress)
+        run = start_run(narrowing.model(problem), method, replace(settings, x0=narrowing.narrow(settings.x0)))
+        return narrowing.widened(drive(run, limits, watcher))
 
 
 def check_problem(problem: Any) -> None:

@@ -204,7 +204,7 @@ class SGDEstimator(LinearEstimator):
         model, seen = models[0], self._stream_features
         if not getattr(self, "_streams", None):
             narrowing = Narrowing.if_worthwhile(model, self._method, self._starts(models))
-        elif seen is None:
+        elif seen is None or np.shape(self.coef_)[-1] != model.n_features:  # `_starts` refuses the latter.
             return Narrowing()
         else:
             coef = self._coef_rows

@@ -41,15 +41,11 @@ class Narrowing:
     @staticmethod
     def if_worthwhile(problem: Problem, method: Any, starts: Iterable[Array | None] = ()) -> "Narrowing":
         """It keeps every feature that has a coefficient in one of the `starts`."""
-        if not (
-            isinstance(problem, LinearModel) and problem._has(Trait.LINEAR) and problem._matrix.is_sparse
-        ):
-            return Narrowing()
-        width = problem.n_features
         has_own_matrix = not isinstance(getattr(method, "preconditioner", None), str | None)
-        if has_own_matrix or width < max(
-            _FEWEST_FEATURES, problem._matrix.values.size / _ENTRIES_PER_FEATURE
-        ):
+        if has_own_matrix or not isinstance(problem, LinearModel) or not problem._has(Trait.LINEAR):
+            return Narrowing()
+        width, entries = problem.n_features, problem._matrix.values.size
+        if not problem._matrix.is_sparse or width < max(_FEWEST_FEATURES, entries / _ENTRIES_PER_FEATURE):
             return Narrowing()
         tables = [x.reshape(-1, problem.n_outputs)[:width] for x in starts if x is not None]
         return Narrowing.to_stored(problem, features_in_use([table.T for table in tables]))
@@ -77,6 +73,9 @@ class Narrowing:
         x = np.zeros(self.whole.size)
         x.reshape(-1, self.whole.n_outputs)[self._columns] = found.x.reshape(-1, self.whole.n_outputs)
         return replace(found, x=x)
+
+    def callback(self, on_whole: Any) -> Any:
+        return None if on_whole is None else lambda state: on_whole(self.widened(state))
 
     @property
     def _columns(self) -> Any:
