@@ -75,7 +75,8 @@ def test_ctrl_c_ends_a_run_and_the_next_one_works(slow_data, method):
     assert_optimal(reference, sg.minimize(reference.model()))
 
 
-def test_a_fit_in_a_forked_child():
+@pytest.mark.parametrize("llvm_handles_forks", ["TRUE", "FALSE"])  # Importing scikit-learn sets the latter.
+def test_a_fit_in_a_forked_child(llvm_handles_forks):
     script = """
     import signal
     problem = threaded_problem()
@@ -85,7 +86,7 @@ def test_a_fit_in_a_forked_child():
         os._exit(int((sg.minimize(problem, n_threads=2).x != x).any()))
     print(os.waitpid(child, 0)[1], (sg.minimize(problem, n_threads=2).x == x).all())
     """
-    assert run_script(script) == ["0", "True"]
+    assert run_script(script, KMP_INIT_AT_FORK=llvm_handles_forks) == ["0", "True"]
 
 
 @pytest.mark.parametrize("method", [None, sg.SGD(), sg.SDCA()], ids=repr)

@@ -19,19 +19,25 @@ struct Cancelled : std::exception {};
 void (*interrupt_poll)() = nullptr;
 thread_local const std::atomic<bool>* team_failed = nullptr;
 thread_local bool is_worker = false;
+[[maybe_unused]] bool has_lost_threads = false;
 
 }  // namespace
 
 #ifdef _OPENMP
 int thread_limit() { return team_failed != nullptr ? 1 : omp_get_max_threads(); }
 void set_thread_limit(int threads) { omp_set_num_threads(threads); }
-void release_threads_before_forks() {
+void survive_forks() {
+#ifdef KMP_VERSION_MAJOR
+  // LLVM's runtime cannot safely end its threads, and scikit-learn turns off its own fork handlers.
+  pthread_atfork(nullptr, nullptr, [] { has_lost_threads = true; });
+#else
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
 }
 #else
 int thread_limit() { return 1; }
 void set_thread_limit(int /*threads*/) {}
-void release_threads_before_forks() {}
+void survive_forks() {}
 #endif
 
 int threads_for(double work) {
@@ -48,7 +54,7 @@ void parallel(int tasks, const std::function<void(int)>& task) {
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
   const bool* const caller = &is_worker;
-#pragma omp parallel for schedule(static) num_threads(tasks)
+#pragma omp parallel for schedule(static) num_threads(tasks) if (!has_lost_threads)
   for (int index = 0; index < tasks; ++index) {
     const auto* const outer_team = std::exchange(team_failed, &failed);
     if (&is_worker != caller) is_worker = true;

@@ -34,6 +34,6 @@ void checkpoint();
 void set_interrupt_poll(void (*poll)());
 
 // Without this, a child forked after a threaded region hangs in its first one.
-void release_threads_before_forks();
+void survive_forks();
 
 }  // namespace sgfast

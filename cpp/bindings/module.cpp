@@ -12,7 +12,7 @@ void raise_pending_signals() {
 
 PYBIND11_MODULE(SGFAST_MODULE, module) {
   sgfast::set_interrupt_poll(raise_pending_signals);
-  sgfast::release_threads_before_forks();
+  sgfast::survive_forks();
   module.def("thread_limit", sgfast::thread_limit);
   module.def("set_thread_limit", sgfast::set_thread_limit);
   module.attr("compiler") = __VERSION__;
