@@ -25,11 +25,12 @@ std::pair<double, double> magnitude_range(const Value* values, Index count) {
     using Sizes [[gnu::vector_size(sizeof(Pack))]] = Bits;
     const Range mine = share(count, task, tasks);
     const Index stride = mine.size() / (kStreams * kWidth) * kWidth;
+    const Sizes infinite = Sizes{} + kInfinite;
     Sizes high{};
-    Sizes low = high + kInfinite;
+    Sizes low = infinite;
     const auto note = [&](Sizes bits) {
       const Sizes size = bits & std::numeric_limits<Bits>::max();
-      const Sizes nonzero = size == 0 ? size + kInfinite : size;
+      const Sizes nonzero = size == 0 ? infinite : size;
       high = size > high ? size : high;
       low = nonzero < low ? nonzero : low;
     };
