@@ -198,7 +198,7 @@ def test_several_targets_are_fitted_as_each_is_alone():
     ("shape", "mean"), [((300, 6), 0), ((300, 6), 1e7), ((20, 200), 0), ((20, 200), 1e5)]
 )
 @pytest.mark.parametrize("noise", [1, 1e-7])
-def test_ridge_goes_to_a_solver_where_products_lose_its_digits(shape, mean, noise):
+def test_ridge_keeps_the_digits_that_products_lose(shape, mean, noise):
     rng = np.random.default_rng(2)
     X = rng.normal(size=shape)
     X[:, 1] = X[:, 0] + noise * X[:, 1]
@@ -212,6 +212,17 @@ def test_ridge_goes_to_a_solver_where_products_lose_its_digits(shape, mean, nois
         return np.square(X @ coef.T - Y).sum(axis=0) + 1e-6 * np.square(coef).sum(axis=1)
 
     assert_allclose(objective(model.coef_), objective(best), rtol=1e-7)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-5])
+def test_a_faint_ridge_on_every_level_of_a_category_needs_one_factor(noise):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.eye(8)[rng.integers(8, size=2000)], rng.normal(size=(2000, 3))])
+    Y = X @ rng.normal(size=(11, 4)) + noise * rng.normal(size=(2000, 4))
+    model, best = est.Ridge(1e-6).fit(X, Y), linear_model.Ridge(1e-6, solver="svd").fit(X, Y)
+    assert all("sums of products" in result.message for result in model.result_)
+    assert_allclose(model.coef_, best.coef_, atol=1e-6)
+    assert_allclose(model.predict(X), best.predict(X), atol=1e-11)
 
 
 def test_small_probabilities_keep_their_digits():

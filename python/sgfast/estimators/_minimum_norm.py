@@ -65,12 +65,8 @@ def _by_columns(data: Centred) -> Shortest:
     if len(coef) == 1:
         return Shortest(data.parameters(coef), len(sizes), np.sqrt(squares))
     # One correction for all targets is as accurate as an SVD, and far quicker than a solver for each.
-    residuals = data.residuals(coef)
-    cross = data.cross_products(residuals)
-    steps = factor.solve(cross)
-    points, gaps = data.parameters(coef + steps), (cross * steps).sum(axis=1) / (2 * data.model._total_weight)
-    fits = list(zip(points, data.half_mean_squares(residuals).tolist(), gaps.tolist(), strict=True))
-    return Shortest(points, len(sizes), np.sqrt(squares), fits)
+    fits = data.corrected(coef, factor)
+    return Shortest(np.array([x for x, *_ in fits]), len(sizes), np.sqrt(squares), fits)
 
 
 def _by_pivoting(data: Centred, products: Array, cross: Array, sizes: Array) -> Shortest:

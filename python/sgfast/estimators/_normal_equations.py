@@ -1,6 +1,7 @@
 """Least squares for any number of targets at once, from one matrix of products of X with itself."""
 
 import time
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ..result import Result
 Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
 
 _ROUNDING = 0.01 * RESOLUTION
+_LEAST_EIGENVALUE = 100 * RESOLUTION  # Of scaled products whose factor can still measure a gap.
 # What it costs to fit one target alone, in passes, beside the columns' products and beside the rows'.
 _TALL_PASSES, _WIDE_PASSES = 6, 20
 
@@ -31,7 +33,7 @@ class Centred:
         self.model = model = models[0]
         design = model._matrix.design(True)
         self._design = design if model._rows is None else design.select(model._rows)
-        self.weights = row_weights(model)
+        self.weights, self.l2 = row_weights(model), model._l2[: model.n_features]
         self.moments = model._objective().moments()
         self.means = self.moments.mean * model.intercept
         self.targets = interleaved([net_targets(each) for each in models], np.float64).T
@@ -77,6 +79,17 @@ class Centred:
     def half_mean_squares(self, residuals: Array) -> Array:
         return np.einsum("kn,kn,n->k", residuals, residuals, self.weights) / (2 * self.model._total_weight)
 
+    def values(self, coef: Array, residuals: Array) -> Array:
+        return self.half_mean_squares(residuals) + np.einsum("kj,kj,j->k", coef, coef, self.l2) / 2
+
+    def corrected(self, coef: Array, factor: Any) -> list[Fit]:
+        """One Newton step on the rows themselves restores the digits that their products lost."""
+        residuals, total = self.residuals(coef), self.model._total_weight
+        cross = self.cross_products(residuals) - total * self.l2 * coef
+        steps = factor.solve(cross)
+        values, gaps = self.values(coef, residuals), (cross * steps).sum(axis=1) / (2 * total)
+        return list(zip(self.parameters(coef + steps), values.tolist(), gaps.tolist(), strict=True))
+
 
 def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
     """None if fitting the models apart is quicker, or if `tol` is beyond the digits of the products."""
@@ -105,7 +118,7 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     products.flat[:: len(sizes) + 1] += total * data.model.l2
     sizes = sizes + total * data.model.l2
     factor, roots = core.Cholesky(products, sizes), np.sqrt(sizes)
-    if not factor.least_eigenvalue() > _ROUNDING / tol:
+    if not (least := factor.least_eigenvalue()) > _LEAST_EIGENVALUE:
         return []
     coef = factor.solve(cross)
     null_values = data.half_mean_squares(data.targets)
@@ -114,17 +127,19 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     terms = (np.abs(coef) * roots).sum(axis=1) / total**0.5 + deviations
     # The products with y are taken before X is centred.
     errors = _ROUNDING * (terms**2 + deviations * np.abs(coef * data.means).sum(axis=1))
+    if least < _ROUNDING / tol or (errors >= tol * values).any():
+        return data.corrected(coef, factor)
     return list(zip(data.parameters(coef), values.tolist(), errors.tolist(), strict=True))
 
 
 def _by_rows(data: Centred) -> list[Fit]:
     """Solves the dual, which has one unknown for each row. The gap is the duality gap."""
-    l2, shares = data.model._l2[: data.model.n_features], data.weights / data.model._total_weight
+    l2, shares = data.l2, data.weights / data.model._total_weight
     system = data.row_products(1 / l2)
     system.flat[:: len(shares) + 1] += 1 / shares
     misfits = core.Cholesky(system, system.diagonal()).solve(data.targets) / shares
     coef = data.cross_products(misfits) / (l2 * data.model._total_weight)
     residuals = data.residuals(coef)
-    values = data.half_mean_squares(residuals) + np.einsum("kj,kj,j->k", coef, coef, l2) / 2
+    values = data.values(coef, residuals)
     gaps = data.half_mean_squares(residuals - misfits) + _ROUNDING * values
     return list(zip(data.parameters(coef), values.tolist(), gaps.tolist(), strict=True))
