@@ -190,6 +190,13 @@ def news() -> Data:
     return classes_from_zero(tfidf("text/20news-counts.svm.gz"))
 
 
+def news_counts() -> Data:
+    """The raw word counts of the first six groups, on the words that they use."""
+    X, classes = classes_from_zero(libsvm("text/20news-counts.svm.gz"))
+    X = X[classes < 6]
+    return X[:, np.unique(X.indices)], classes[classes < 6]
+
+
 def dna() -> Data:
     return classes_from_zero(libsvm("libsvm/dna.scale"))
 

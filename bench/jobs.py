@@ -102,6 +102,7 @@ OFF_LIST = [
     Job("imdb-ridge", data.imdb, "squared", l2=1, over_n=True),
     Job("imdb-strong", data.imdb, "logistic", l2=1e-2),
     Job("imdb-counts", partial(data.libsvm, "text/imdb-counts.svm.gz"), "logistic", l2=1e-3),
+    Job("news-counts", data.news_counts, "softmax", l2=1, over_n=True),
     Job("fashion-float32", partial(data.fashion_shirt, 10_000, np.float32), "logistic", l2=1e-3),
     Job("fashion-wide", partial(data.fashion_shirt, 400), "logistic", l2=1e-3),
     Job("german-raw", densified(libsvm("german.numer")), "logistic", l2=1, over_n=True),

@@ -60,6 +60,7 @@ void bind_preconditioners(py::module_& module) {
       .value("DIAGONAL", Approximation::kDiagonal)
       .value("SAMPLED_FACTOR", Approximation::kSampledFactor)
       .value("EXACT_FACTOR", Approximation::kExactFactor)
+      .value("HEAVY_ROWS", Approximation::kHeavyRows)
       .value("KERNEL_FACTOR", Approximation::kKernelFactor);
   py::class_<Preconditioner, std::shared_ptr<Preconditioner>>(module, "Preconditioner")
       .def(py::init<>())
@@ -72,7 +73,12 @@ void bind_preconditioners(py::module_& module) {
       .def(py::init<Matrix>());
   py::class_<RowMetric, Preconditioner, std::shared_ptr<RowMetric>>(module, "RowMetric")
       .def(py::init<Vector, Vector>())
-      .def_static("standardising", &RowMetric::standardising, ReleaseGil())
+      .def_static(
+          "standardising",
+          [](LinearForm& objective, double curvature) {
+            return RowMetric::standardising(objective, objective.moments(), curvature);
+          },
+          ReleaseGil())
       .def_property_readonly("scale", &RowMetric::scale)
       .def_property_readonly("shift", &RowMetric::shift);
   module.def("typical_entries", typical_entries, ReleaseGil());

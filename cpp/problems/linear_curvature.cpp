@@ -1,12 +1,16 @@
 #include "problems/linear_curvature.hpp"
 
 #include "base/parallel.hpp"
+#include "problems/heavy_rows.hpp"
 #include "problems/hessian_builder.hpp"
 #include "problems/kernel_factor.hpp"
 #include "problems/linear_preconditioners.hpp"
 
 namespace sgfast {
 namespace {
+
+constexpr double kDiagonalShare = 0.03;
+constexpr double kLightRowsShare = 0.3;
 
 // The largest eigenvalue of inverse(M) A' diag(weights) A, by a few steps of power iteration.
 double largest_share(const Design& rows, const Vector& weights, Index outputs,
@@ -173,10 +177,20 @@ Vector LinearCurvature::mean_row_weights(double damping) const {
 
 PreconditionerPtr LinearCurvature::approximate(Approximation kind, double damping) {
   if (kind == Approximation::kNone) return std::make_shared<Preconditioner>();
+  // In wide data most directions meet no row, and have the penalty's curvature alone. A diagonal
+  // would scatter those eigenvalues, so it heeds only a share of the loss.
   if (kind == Approximation::kDiagonal) {
+    const bool is_wide = objective_.is_ridge() && objective_.features() > objective_.samples();
     ++objective_.passes;
     return std::make_shared<CentredDiagonal>(
-        objective_, column_moments(objective_.design(), mean_row_weights(damping)));
+        objective_, column_moments(objective_.design(), mean_row_weights(damping)),
+        is_wide ? std::lerp(kDiagonalShare, 1.0, damping) : 1);
+  }
+  if (kind == Approximation::kHeavyRows) {
+    Matrix weights(objective_.samples(), objective_.outputs());
+    for (Index k = 0; k < weights.cols(); ++k) weights.col(k) = row_weights(k, damping);
+    return std::make_shared<HeavyRows>(objective_, std::move(weights),
+                                       std::lerp(kLightRowsShare, 1.0, damping));
   }
   if (kind == Approximation::kKernelFactor)
     return std::make_shared<KernelFactor>(objective_, objective_.kernel(), row_weights(0, damping));

@@ -70,7 +70,7 @@ void from_frame(const Vector& step, const Frame& frame, bool intercept, Index ou
   }
 }
 
-CentredDiagonal::CentredDiagonal(LinearForm& objective, const ColumnMoments& moments)
+CentredDiagonal::CentredDiagonal(LinearForm& objective, const ColumnMoments& moments, double share)
     : outputs_(objective.outputs()), is_ridge_(objective.is_ridge()) {
   // Where no penalty limits it, the Hessian is taken to be no further than this below its diagonal.
   constexpr double kAssumedFloor = 1e-6;
@@ -81,14 +81,15 @@ CentredDiagonal::CentredDiagonal(LinearForm& objective, const ColumnMoments& mom
   Vector floor = (objective.l2().array() > 0).select(objective.l2(), kAssumedFloor * sizes);
   if (objective.intercept())
     floor[objective.features()] = (outputs_ == 1 ? 0.25 : 0.01) * sizes[objective.features()];
-  inverse_ = inverse_or_zero(sizes);
+  const Vector tempered = share * sizes + (1 - share) * objective.l2();
+  inverse_ = inverse_or_zero(tempered);
   inverse_floor_ = inverse_or_zero(floor);
   if (objective.intercept()) return;
 
   // With no intercept to absorb them, the means m add total m m' to the diagonal.
   constexpr double kLeastSpread = 1e-8;
-  const Vector means = std::sqrt(moments.total) * moments.mean;
-  inverse_ = inverse_or_zero(sizes - (1 - kLeastSpread) * means.cwiseAbs2());
+  const Vector means = std::sqrt(share * moments.total) * moments.mean;
+  inverse_ = inverse_or_zero(tempered - (1 - kLeastSpread) * means.cwiseAbs2());
   correction_ = inverse_.cwiseProduct(means);
   correction_ /= std::sqrt(1 + (1 + kLeastSpread) * correction_.dot(means));
 }
@@ -159,31 +160,53 @@ double CentredFactor::decrement_limit(const Vector& gradient) const {
   return std::abs(gradient.dot(scaled)) / floor;
 }
 
+void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
+                    const Vector& gradient, Vector& result) {
+  const Index classes = gradient.size() / l2.size();
+  const auto slopes = as_table(gradient, classes);
+  Vector common(l2.size());
+  Matrix steps(l2.size(), classes);
+  // The two layouts meet a few rows at a time, in cache.
+  const auto in_tiles = [&](auto body) {
+    constexpr Index kTile = 128;
+    parallel_ranges(l2.size(), gradient.size(), [&](Range mine) {
+      for (Index j = mine.begin; j < mine.end; j += kTile) body(j, std::min(kTile, mine.end - j));
+    });
+  };
+  in_tiles([&](Index j, Index rows) {
+    common.segment(j, rows) = slopes.middleRows(j, rows).rowwise().mean();
+    steps.middleRows(j, rows) = slopes.middleRows(j, rows).colwise() - common.segment(j, rows);
+  });
+  parallel_ranges(classes, classes * work, [&](Range mine) {
+    Vector step;
+    for (Index k = mine.begin; k < mine.end; ++k) {
+      class_step(k, steps.col(k), step);
+      steps.col(k) = step;
+    }
+  });
+  // A penalised feature's common part is exact; without a penalty it is free, and stays put.
+  common.array() *= inverse_or_zero(l2).array();
+  result.resize(gradient.size());
+  in_tiles([&](Index j, Index rows) {
+    common.segment(j, rows) -= steps.middleRows(j, rows).rowwise().mean();
+    as_table(result, classes).middleRows(j, rows) =
+        steps.middleRows(j, rows).colwise() + common.segment(j, rows);
+  });
+}
+
 ClassFactors::ClassFactors(const LinearForm& objective,
                            std::vector<std::shared_ptr<const CentredFactor>> factors)
-    : factors_(std::move(factors)),
-      inverse_l2_(inverse_or_zero(objective.l2())),
-      is_ridge_(objective.is_ridge()) {
+    : factors_(std::move(factors)), l2_(objective.l2()), is_ridge_(objective.is_ridge()) {
   // A pass with several outputs costs less than as many passes with one.
   cost = factors_[0]->cost * factors_.size() / (1 + factors_.size() / 8.0);
 }
 
 void ClassFactors::apply(const Vector& gradient, Vector& result) const {
-  const Index classes = std::ssize(factors_);
-  const Vector common = as_table(gradient, classes).rowwise().mean();
-  Matrix steps(common.size(), classes);
-  parallel_ranges(classes, classes * 0.25 * square(factors_[0]->core.scale.size()),
-                  [&](Range mine) {
-                    Vector step;
-                    for (Index k = mine.begin; k < mine.end; ++k) {
-                      factors_[k]->apply(as_table(gradient, classes).col(k) - common, step);
-                      steps.col(k) = step;
-                    }
-                  });
-  // A penalised feature's common part is exact; without a penalty it is free, and stays put.
-  const Vector correction = inverse_l2_.cwiseProduct(common) - steps.rowwise().mean();
-  result.resize(gradient.size());
-  as_table(result, classes) = steps.colwise() + correction;
+  const auto apply_factor = [&](Index k, const Vector& slopes, Vector& step) {
+    factors_[k]->apply(slopes, step);
+  };
+  apply_by_class(l2_, 0.25 * square(factors_[0]->core.scale.size()), apply_factor, gradient,
+                 result);
 }
 
 double ClassFactors::decrement_limit(const Vector& gradient) const {

@@ -25,8 +25,8 @@ void from_frame(const Vector& step, const Frame& frame, bool intercept, Index ou
 
 class CentredDiagonal final : public Preconditioner {
  public:
-  // `moments` are weighted by the rows' curvatures.
-  CentredDiagonal(LinearForm& objective, const ColumnMoments& moments);
+  // `moments` are weighted by the rows' curvatures, of which its steps heed only a `share`.
+  CentredDiagonal(LinearForm& objective, const ColumnMoments& moments, double share = 1);
 
   void apply(const Vector& gradient, Vector& result) const override;
   // The penalty alone limits the decrement. Without an intercept, this is twice the duality gap.
@@ -66,8 +66,13 @@ class CentredFactor final : public Preconditioner {
   double floor = 1;    // H >= floor M.
 };
 
-// One factor for each class. Adding a vector to every class changes no prediction, so that part of
-// the step answers to the penalty alone.
+// Preconditions each class apart, at `work` each. Adding a vector to every class changes no
+// prediction, so that part of the step answers to the penalty alone.
+using ClassStep = std::function<void(Index k, const Vector& gradient, Vector& result)>;
+void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
+                    const Vector& gradient, Vector& result);
+
+// One factor for each class.
 class ClassFactors final : public Preconditioner {
  public:
   ClassFactors(const LinearForm& objective,
@@ -79,7 +84,7 @@ class ClassFactors final : public Preconditioner {
 
  private:
   std::vector<std::shared_ptr<const CentredFactor>> factors_;
-  Vector inverse_l2_;
+  Vector l2_;
   bool is_ridge_;
 };
 

@@ -20,6 +20,7 @@ struct Point {
 enum class Approximation : std::uint8_t {
   kNone,
   kDiagonal,
+  kHeavyRows,
   kSampledFactor,
   kExactFactor,
   kKernelFactor

@@ -32,8 +32,7 @@ RowMetric::RowMetric(Vector scale, Vector shift)
       is_uniform_((scale_.head(shift_.size()).array() == scale_[0]).all()),
       is_shifted_(!shift_.isZero(0)) {}
 
-RowMetric RowMetric::standardising(LinearForm& objective, double curvature) {
-  ColumnMoments moments = objective.moments();
+RowMetric RowMetric::standardising(LinearForm& objective, ColumnMoments moments, double curvature) {
   const Vector shift = objective.intercept() ? moments.shift() : Vector::Zero(objective.features());
   moments.spread *= curvature;
   moments.total *= curvature;

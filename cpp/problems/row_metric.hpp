@@ -12,8 +12,9 @@ class RowMetric final : public Preconditioner {
   // `scale` has an entry for each column of the design, and `shift` one for each feature.
   RowMetric(Vector scale, Vector shift);
 
-  // The inverse diagonal of the Hessian, were every row's curvature equal to `curvature`.
-  static RowMetric standardising(LinearForm& objective, double curvature);
+  // The inverse diagonal of the Hessian, were each row's curvature `curvature` times its weight in
+  // the `moments`.
+  static RowMetric standardising(LinearForm& objective, ColumnMoments moments, double curvature);
 
   void apply(const Vector& gradient, Vector& result) const override;
 

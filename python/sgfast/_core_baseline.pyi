@@ -71,6 +71,7 @@ class Approximation:
     DIAGONAL: ClassVar[Approximation]
     SAMPLED_FACTOR: ClassVar[Approximation]
     EXACT_FACTOR: ClassVar[Approximation]
+    HEAVY_ROWS: ClassVar[Approximation]
     KERNEL_FACTOR: ClassVar[Approximation]
     name: str
     value: int

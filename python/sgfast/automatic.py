@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ._validation import Array
-from .losses import hinge, squared, squared_hinge
+from .losses import Softmax, hinge, logistic, squared, squared_hinge
 from .methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG, ProxNewton, general
 from .methods.curvature import wants_every_digit
 from .problems import LinearModel
@@ -20,6 +20,7 @@ from .runs.base import CONVERGED
 Plan = Iterator[tuple[Method, float]]
 
 _DIGITS = 6  # A method may spend what its successor would cost, spread over about this many digits.
+_FAIR_PASSES = 40  # For each digit, with a diagonal that suits the data.
 _PILOT_SHARE = 16
 
 
@@ -48,7 +49,11 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
         elif may_use_dual and _suits_dual_ascent(problem):
             yield SDCA(), 5
         patience = factor_cost / _DIGITS
-        yield NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000))), patience
+        by_products = NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000)))
+        if problem._is_ridge and patience > _FAIR_PASSES and _has_heavy_rows(problem):
+            yield by_products, _FAIR_PASSES
+            yield LBFGS("rows", memory=5), min(patience, 5 * _FAIR_PASSES)
+        yield by_products, patience
     yield LBFGS(factor), 30 + factor_cost + (costs.newton if factor == "sampled" else math.inf)
     yield Newton(), math.inf
 
@@ -57,6 +62,14 @@ def _suits_dual_ascent(problem: LinearModel) -> bool:
     """It needs rows that are short beside the penalty, or so few and sparse that they barely overlap."""
     is_wide = problem._matrix.is_sparse and problem.n_features > 5 * problem.n_samples
     return _row_norm(problem) < (1e12 if is_wide else 100) * _total_penalty(problem)
+
+
+def _has_heavy_rows(problem: LinearModel) -> bool:
+    """Far longer than the rest, as among documents. Under a saturating loss they cut Newton steps short."""
+    starts = problem._matrix.starts
+    if starts is None or not (problem.loss == logistic or isinstance(problem.loss, Softmax)):
+        return False
+    return bool(np.diff(starts).std() > 0.5 * problem._row_length)
 
 
 def _is_well_conditioned(problem: LinearModel) -> bool:

@@ -93,7 +93,7 @@ class _Preconditioned(Method):
         if not isinstance(problem, LinearModel) or is_named(self.preconditioner, *FACTORS):
             return BatchRun
         # A diagonal limits the gap through the penalty; without one, a better method should judge.
-        if is_named(self.preconditioner, "diagonal") and (
+        if is_named(self.preconditioner, "diagonal", "rows") and (
             problem._is_ridge or best_preconditioner(problem, objective) == "diagonal"
         ):
             return partial(BatchRun, gap_is_bound=problem._is_ridge and not problem.intercept)
@@ -106,9 +106,10 @@ class LBFGS(_Preconditioned):
 
     Args:
         preconditioner: "sampled" (a Cholesky factor of the Hessian on rows drawn by leverage), "cholesky"
-            (on all rows), "kernel" (the same through an n x n matrix, for wide data), "diagonal", None, or a
-            positive definite matrix that approximates the inverse Hessian. "auto" is the cheaper of "sampled"
-            and "kernel" where one is affordable, and "diagonal" otherwise.
+            (on all rows), "kernel" (the same through an n x n matrix, for wide data), "rows" (exact for the
+            heaviest rows, and diagonal for the rest), "diagonal", None, or a positive definite matrix that
+            approximates the inverse Hessian. "auto" is the cheaper of "sampled" and "kernel" where one is
+            affordable, and "diagonal" otherwise.
         memory: How many steps to remember.
     """
 

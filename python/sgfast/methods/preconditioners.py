@@ -13,6 +13,7 @@ from ..problems.costs import best_preconditioner
 KINDS = {
     None: core.Approximation.NONE,
     "diagonal": core.Approximation.DIAGONAL,
+    "rows": core.Approximation.HEAVY_ROWS,
     "sampled": core.Approximation.SAMPLED_FACTOR,
     "cholesky": core.Approximation.EXACT_FACTOR,
     "kernel": core.Approximation.KERNEL_FACTOR,
@@ -43,6 +44,8 @@ def check_preconditioner(preconditioner: Any) -> None:
 
 
 def preconditioner_needs(preconditioner: Any) -> tuple[Trait, ...]:
+    if is_named(preconditioner, "rows"):
+        return Trait.LINEAR, Trait.RIDGE, Trait.SMOOTH, Trait.NO_L1
     if is_named(preconditioner, *FACTORS):
         return (
             Trait.KERNEL if preconditioner == "kernel" else Trait.SMALL,

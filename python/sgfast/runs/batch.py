@@ -147,7 +147,8 @@ class StationaryRun(BatchRun):
     def _trusts_the_solver(self) -> bool:
         """A custom loss that has shown no negative curvature has its gap confirmed as a built-in one has."""
         kind = getattr(self.method, "preconditioner", "cholesky")
-        return isinstance(kind, str) and kind != "diagonal" and core.is_convex_so_far(self.objective)
+        is_factor = isinstance(kind, str) and kind not in ("diagonal", "rows")
+        return is_factor and core.is_convex_so_far(self.objective)
 
     def _leaves_saddle(self) -> bool:
         return False

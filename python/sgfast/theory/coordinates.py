@@ -23,7 +23,7 @@ def change_of_coordinates(problem: Problem, preconditioner: Any, start: Array) -
     """S, as a sparse or dense matrix, for the very P that `SGD` builds when it sets out from `start`."""
     if preconditioner is None:
         return sparse.eye_array(len(start), format="csr")
-    if is_named(preconditioner, "auto", "sampled"):
+    if is_named(preconditioner, "auto", "sampled", "rows"):
         raise ValueError('the analysis needs a preconditioner of None, "diagonal", "cholesky" or a matrix')
     method, size = SGD(step=1.0, preconditioner=preconditioner), len(start)
     is_diagonal = is_named(preconditioner, "diagonal") and isinstance(problem, LinearModel)

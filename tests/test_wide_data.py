@@ -1,0 +1,66 @@
+"""Ridge models with more columns than rows, and the preconditioners that suit them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from reference import SMOOTH_LOSSES, Reference, assert_optimal, small_problem
+from scipy import sparse
+
+import sgfast as sg
+from sgfast._native import core
+
+
+def word_counts(rows, words, classes, seed=0):
+    """Documents whose lengths span three decades, a tenth of them wrongly labelled."""
+    rng = np.random.default_rng(seed)
+    y, lengths = rng.integers(classes, size=rows), np.ceil(rng.lognormal(4, 1.3, rows)).astype(int)
+    documents = np.repeat(np.arange(rows), lengths)
+    ranks = (words ** rng.random(len(documents))).astype(int)
+    topical = (rng.random(len(documents)) < 0.3) * y[documents] * 7
+    X = sparse.csr_array((np.ones(len(documents)), (documents, (ranks + topical) % words)), (rows, words))
+    return X, np.where(rng.random(rows) < 0.1, rng.integers(classes, size=rows), y)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("density", [1.0, 0.3])
+@pytest.mark.parametrize("loss", SMOOTH_LOSSES)
+def test_each_preconditioner_reaches_the_optimum(loss, density, intercept):
+    l2 = np.geomspace(0.01, 1, 50)
+    options = {"density": density, "extras": True, "l2": l2, "intercept": intercept}
+    reference = small_problem(loss, rows=30, features=50, **options)
+    optimum = reference.optimum()
+    for kind in ["rows", "diagonal"] + ["kernel"] * (loss != "softmax"):
+        for method in sg.LBFGS(kind), sg.NewtonCG(kind), sg.GradientDescent(preconditioner=kind):
+            assert_optimal(reference, sg.minimize(reference.model(), method), optimum=optimum)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_rows_is_the_inverse_hessian_when_it_keeps_every_row(layout):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8, 60))
+    model = sg.LinearModel(layout(X), X[:, 0] > 0, loss="logistic", l2=0.5, intercept=False)
+    objective, x, gradient = model._objective(), rng.normal(size=60) / 8, rng.normal(size=60)
+    inverse = objective.curvature(objective.evaluate(x), 1.0).approximate(core.Approximation.HEAVY_ROWS, 0.0)
+    assert_allclose(inverse.apply(gradient), np.linalg.solve(model.hessian(x), gradient), atol=1e-5)
+
+
+def test_a_huge_entry_in_a_column_of_its_own():
+    X, y = word_counts(40, 60, 2)
+    X = sparse.hstack([X, 1e12 * sparse.eye_array(40, 2)], "csr")
+    reference = Reference(X, y, "squared", l2=0.1)
+    assert_optimal(reference, sg.minimize(reference.model(), sg.LBFGS("rows")))
+
+
+def test_raw_word_counts_change_to_rows():
+    X, y = word_counts(1500, 4000, 6)
+    model = sg.LinearModel(X, y, loss="softmax", l2=0.1 / len(y))
+    result, by_products = sg.minimize(model), sg.minimize(model, sg.NewtonCG("diagonal"))
+    assert result.converged
+    assert result.method.preconditioner == "rows"
+    assert result.fun == pytest.approx(by_products.fun, rel=2e-8)
+    assert result.n_passes < by_products.n_passes / 2
+
+
+def test_rows_needs_a_ridge():
+    with pytest.raises(ValueError, match="needs l2 > 0"):
+        sg.minimize(small_problem("logistic").model(), sg.LBFGS("rows"))
