@@ -26,6 +26,7 @@ from ..problems.narrowing import Narrowing
 from ..result import ConvergenceWarning, Result, State, Status
 from . import _lazy
 from ._reading import Data, DataReader
+from ._side_by_side import Stop, are_better_apart, side_by_side
 
 T = TypeVar("T")
 
@@ -190,10 +191,19 @@ class LinearEstimator(DataReader):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
-        return list(map(self._solve, models, starts))
+        pairs = zip(models, starts, strict=True)
+        if self._method is not None or self.verbose or not are_better_apart(models):
+            return [self._solve(*pair) for pair in pairs]
+        return side_by_side([partial(self._solve, *pair, self._seed()) for pair in pairs])
 
-    def _solve(self, model: LinearModel, x0: Array | None) -> Result:
+    def _solve(
+        self, model: LinearModel, x0: Array | None, seed: int | None = None, stop: Stop | None = None
+    ) -> Result:
         limit = self.max_iter
+
+        def is_over(state: State) -> bool:
+            return (limit is not None and iterations(state) >= limit) or (stop is not None and stop(state))
+
         result = minimize(
             model,
             self._method,
@@ -201,11 +211,11 @@ class LinearEstimator(DataReader):
             tol=self.tol,
             max_iter=None if limit is None else limit and 2**62,
             max_time=self.max_time,
-            seed=self._seed(),
-            callback=None if limit is None else lambda state: iterations(state) >= limit,
+            seed=self._seed() if seed is None else seed,
+            callback=None if limit is None and stop is None else is_over,
             progress=bool(self.verbose),
         )
-        if result.status is not Status.STOPPED:
+        if result.status is not Status.STOPPED or limit is None or iterations(result) < limit:
             return result
         message = f"reached max_iter={limit} with a relative gap of {result.gap:.1e}"
         warnings.warn(f"{type(self).__name__} {message}", IterationLimitWarning, stacklevel=4)

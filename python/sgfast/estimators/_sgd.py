@@ -27,12 +27,11 @@ from ..schedules import Polynomial
 from ._base import IterationLimitWarning, LinearEstimator, mixed_penalty, parameters
 from ._dead_zone import DeadZone
 from ._reading import Data
-from ._side_by_side import Stop, side_by_side
+from ._side_by_side import THREADED_WORK, Stop, side_by_side
 from ._stream import Stream, objective_with
 from .classifiers import l1_share
 
 _ROWS_BETWEEN_CHECKS = 1500
-_THREADED_WORK = 200_000
 
 
 class _Epochs(Run):
@@ -227,7 +226,7 @@ class SGDEstimator(LinearEstimator):
 
     def _run_each(self, jobs: list[Any], model: LinearModel) -> list[Result]:
         """SGD is serial, but the classes are independent."""
-        is_worth_threads = model._matrix.values.size + 10 * model.size > _THREADED_WORK and not self.verbose
+        is_worth_threads = model._matrix.values.size + 10 * model.size > THREADED_WORK and not self.verbose
         return side_by_side(jobs) if is_worth_threads else [job(None) for job in jobs]
 
     def _penalty(self, total_weight: float) -> tuple[float, float]:

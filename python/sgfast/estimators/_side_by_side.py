@@ -1,14 +1,30 @@
 """Independent serial fits on a thread each."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 from .._threads import default_threads, using_threads
+from ..problems import LinearModel
+from ..problems.base import Trait
+from ..problems.costs import Costs
 from ..result import Result, State
 
 Stop = Callable[[State], bool]
 Job = Callable[[Stop | None], Result]
+
+THREADED_WORK = 200_000
+
+
+def are_better_apart(models: Sequence[LinearModel]) -> bool:
+    """Many wide sparse ridge fits. Each is largely serial, and holds only vectors."""
+    model = models[0]
+    if len(models) < 4 or not (model._has(Trait.LINEAR) and model._is_ridge and not model._has_l1):
+        return False
+    is_large = model._matrix.is_sparse and model._matrix.values.size > THREADED_WORK
+    is_enough = len(models) >= 2 * default_threads()
+    return is_large and is_enough and Costs(model, model._objective()).best_factor[0] == math.inf
 
 
 def side_by_side(jobs: Sequence[Job]) -> list[Result]:

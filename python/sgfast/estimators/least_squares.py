@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import field, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from ._minimum_norm import shortest_solutions
 from ._normal_equations import results_within, solve_ridge
 from ._positive import solve_positive
 from ._reading import Data
+from ._side_by_side import Stop
 
 
 @parameters
@@ -30,9 +32,12 @@ class SquaredRegressor(Regressor):
     def _loss(self) -> losses.Loss:
         return losses.squared
 
-    def _solve(self, model: LinearModel, x0: Array | None) -> Result:
+    def _solve(
+        self, model: LinearModel, x0: Array | None, seed: int | None = None, stop: Stop | None = None
+    ) -> Result:
         choice("positive", self.positive, (True, False))
-        return solve_positive(model, x0, super()._solve) if self.positive else super()._solve(model, x0)
+        solve = partial(super()._solve, seed=seed, stop=stop)
+        return solve_positive(model, x0, solve) if self.positive else solve(model, x0)
 
 
 class _SeveralTargets(SquaredRegressor):
