@@ -1,13 +1,16 @@
-"""Ridge models with more columns than rows, and the preconditioners that suit them."""
+"""Ridge models with more columns than rows, and the methods that suit them."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from reference import SMOOTH_LOSSES, Reference, assert_optimal, small_problem
 from scipy import sparse
+from sklearn import svm
 
 import sgfast as sg
+from sgfast import estimators as est
 from sgfast._native import core
+from sgfast.estimators import _side_by_side
 
 
 def word_counts(rows, words, classes, seed=0):
@@ -59,6 +62,34 @@ def test_raw_word_counts_change_to_rows():
     assert result.method.preconditioner == "rows"
     assert result.fun == pytest.approx(by_products.fun, rel=2e-8)
     assert result.n_passes < by_products.n_passes / 2
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_dual_ascent_is_given_time_where_no_factor_fits(loss):
+    rng = np.random.default_rng(0)
+    X = 10 * sparse.random_array((6500, 9000), density=0.002, format="csr", rng=rng)
+    y = np.sign(X @ rng.normal(size=9000) + 1e-9)
+    result = sg.minimize(sg.LinearModel(X, y, loss=loss, l2=1 / len(y), intercept=False))
+    best = svm.LinearSVC(loss=loss, fit_intercept=False, tol=1e-9, max_iter=100_000).fit(X, y).coef_[0]
+    assert result.converged
+    assert result.method == sg.SDCA()
+    assert_allclose(result.x, best, atol=1e-4 * np.abs(best).max())
+
+
+@pytest.mark.parametrize("kind", [est.LinearSVC, est.Ridge])
+def test_classes_fitted_side_by_side_equal_those_fitted_in_turn(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((6500, 9000), density=0.004, format="csr", rng=rng)
+    scores = X @ rng.normal(size=(9000, 4))
+    y = scores if kind is est.Ridge else scores.argmax(axis=1)
+    monkeypatch.setattr(_side_by_side, "default_threads", lambda: 2)
+    together = kind(random_state=np.random.RandomState(0)).fit(X, y)
+    with pytest.warns(sg.ConvergenceWarning, match="max_iter=1 "):
+        kind(max_iter=1).fit(X, y)
+    assert_array_equal(together.coef_, kind(random_state=np.random.RandomState(0)).fit(X, y).coef_)
+    for k, coef in enumerate(together.coef_):
+        alone = kind().fit(X, y[:, k] if kind is est.Ridge else y == k)
+        assert_allclose(coef, alone.coef_.ravel(), atol=2e-3)
 
 
 def test_rows_needs_a_ridge():

@@ -12,7 +12,7 @@ from .methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG,
 from .methods.curvature import wants_every_digit
 from .problems import LinearModel
 from .problems.base import Trait
-from .problems.costs import Costs
+from .problems.costs import LARGEST_FACTOR, Costs
 from .result import Status
 from .runs import Answer, Run, Settings, Verdict
 from .runs.base import CONVERGED
@@ -31,7 +31,9 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     """
     may_use_dual = settings.x0 is None and all(map(problem._has, SDCA.needs))
     if problem.loss == hinge:
-        if may_use_dual and _suits_dual_ascent(problem):
+        if may_use_dual and _has_few_supports(problem):
+            yield SDCA(), 240
+        elif may_use_dual and _suits_dual_ascent(problem):
             yield SDCA(), 60
         yield AugmentedLagrangian(), math.inf
     if problem._has_l1:
@@ -46,6 +48,8 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     if costs.favours_diagonal:
         if problem._is_ridge and _is_well_conditioned(problem):
             yield LBFGS("diagonal"), 5
+        elif may_use_dual and _has_few_supports(problem):
+            yield SDCA(), 120
         elif may_use_dual and _suits_dual_ascent(problem):
             yield SDCA(), 5
         patience = factor_cost / _DIGITS
@@ -62,6 +66,15 @@ def _suits_dual_ascent(problem: LinearModel) -> bool:
     """It needs rows that are short beside the penalty, or so few and sparse that they barely overlap."""
     is_wide = problem._matrix.is_sparse and problem.n_features > 5 * problem.n_samples
     return _row_norm(problem) < (1e12 if is_wide else 100) * _total_penalty(problem)
+
+
+def _has_few_supports(problem: LinearModel) -> bool:
+    """Wide sparse data that no factor fits: most rows end beyond the margin, and dual ascent skips them."""
+    if not (problem._matrix.is_sparse and LARGEST_FACTOR < problem.n_samples < problem.n_features):
+        return False
+    weakness = _row_norm(problem) / _total_penalty(problem)
+    is_sharp = weakness > 100 or problem.n_features > 5 * problem.n_samples
+    return weakness < 1e5 and (problem.loss == hinge or (problem.loss == squared_hinge and is_sharp))
 
 
 def _has_heavy_rows(problem: LinearModel) -> bool:

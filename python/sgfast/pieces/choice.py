@@ -11,6 +11,7 @@ from ..methods.curvature import wants_every_digit
 from ..methods.preconditioners import KINDS, is_named
 from ..methods.stochastic import StochasticMethod
 from ..problems.base import Trait
+from ..problems.costs import LARGEST_FACTOR
 from ..runs import Run, Settings, Verdict
 from ..runs.batch import BatchRun
 from .model import PiecewiseModel
@@ -22,7 +23,6 @@ _ROW_COST = 8  # To evaluate its loss.
 _PIECE_COST = 2e5
 _FACTOR_COST = 1 / 150  # Times the width cubed: Cholesky works on dense blocks in cache.
 _LARGEST_COUPLED = 2000  # Parameters.
-_LARGEST_FACTOR = 6000
 
 
 def _gram_in_rounds(problem: PiecewiseModel, width: int, grams: float = 1) -> float:
@@ -35,7 +35,7 @@ def _gram_in_rounds(problem: PiecewiseModel, width: int, grams: float = 1) -> fl
 def _factor_in_rounds(problem: PiecewiseModel) -> float:
     """For a factor of each output's block of the Hessian. It is infinite for wide data."""
     width = problem.n_features + problem.intercept
-    is_wide = width**2 * problem.n_outputs > _LARGEST_FACTOR**2 or width > max(1000, 2 * problem.n_samples)
+    is_wide = width**2 * problem.n_outputs > LARGEST_FACTOR**2 or width > max(1000, 2 * problem.n_samples)
     return math.inf if is_wide else problem.n_outputs * _gram_in_rounds(problem, width)
 
 
@@ -64,7 +64,7 @@ def _candidates(problem: PiecewiseModel, settings: Settings) -> Iterator[tuple[M
         if factor == math.inf:
             yield NewtonCG("diagonal"), math.inf
     if problem.n_outputs > 1 and best != "cholesky":
-        yield LBFGS("sampled"), 200 if problem.size <= _LARGEST_FACTOR else math.inf
+        yield LBFGS("sampled"), 200 if problem.size <= LARGEST_FACTOR else math.inf
     yield LBFGS("cholesky"), 200
     yield Newton(), math.inf
 

@@ -12,7 +12,7 @@ from .base import Trait
 from .linear import LinearModel
 
 _TRIFLE = 2e6
-_LARGEST_FACTOR = 6000  # Rows and columns.
+LARGEST_FACTOR = 6000  # Rows and columns.
 _CHOLESKY_SPEED = 150  # size**3 over its work.
 _CACHED_WIDTH = 700
 _CONJUGATE_GRADIENT_PASSES = 80  # About what a diagonal preconditioner needs on kind data.
@@ -34,7 +34,7 @@ class Costs:
         """The sampled factors that a whole fit builds."""
         problem = self._problem
         width = problem.n_features + problem.intercept - self._eliminated
-        if width**2 * problem.n_outputs > _LARGEST_FACTOR**2 or width > max(1000, 2 * problem.n_samples):
+        if width**2 * problem.n_outputs > LARGEST_FACTOR**2 or width > max(1000, 2 * problem.n_samples):
             return math.inf
         gram = (
             min(problem.n_samples, 36 * problem.n_features)
@@ -50,7 +50,7 @@ class Costs:
     def kernel(self) -> float:
         """A whole fit through the rows' Gram matrix."""
         problem, rows = self._problem, self._problem.n_samples
-        if not problem._has(Trait.KERNEL) or rows > min(problem.n_features, _LARGEST_FACTOR):
+        if not problem._has(Trait.KERNEL) or rows > min(problem.n_features, LARGEST_FACTOR):
             return math.inf
         # Sparse rows overlap far more than chance says, since a few features are in most of them.
         overlap = (
@@ -66,7 +66,7 @@ class Costs:
         """One exact Hessian and its factor, which for softmax couples every pair of classes."""
         problem = self._problem
         size = problem.size - (self._eliminated if problem.n_outputs == 1 else 0)
-        if size > _LARGEST_FACTOR:
+        if size > LARGEST_FACTOR:
             return math.inf
         gram = problem.n_samples * (self._length + self._length**2 / (2 if self._is_sparse else 100))
         work = max(1, math.comb(problem.n_outputs, 2)) * gram + size**3 / _CHOLESKY_SPEED
