@@ -129,7 +129,8 @@ def warm_up(case: Case, size: float, rival: Rival) -> None:
     silence()
     X, y = load(case, size)
     if "peer" in rival:
-        prepare(case, X[:100, :10], y[:100], rival)()
+        columns = np.unique(X[:100].indices)[:10] if sparse.issparse(X) else slice(10)  # Not empty ones.
+        prepare(case, X[:100][:, columns], y[:100], rival)()
 
 
 class Rivals:
@@ -147,7 +148,7 @@ class Rivals:
         best = limit, None
         for rungs in entrants:
             try:
-                self.pool.apply(warm_up, (case, size, rungs[0]))
+                self.pool.apply_async(warm_up, (case, size, rungs[0])).get(60)  # A peer may crash.
                 for rival in rungs:
                     patience = 2 * best[0] + 0.2 + 0.03 * size
                     seconds, value = self.pool.apply_async(measure, (case, size, rival)).get(patience)
