@@ -75,6 +75,7 @@ METHODS = [
     *(kind() for kind in (sg.AdaGrad, sg.Adam, sg.TrustRegion, sg.CubicNewton)),
     sg.SGD(0.1, batch_size=1000, momentum=0.5),
     sg.SGD(1.0, batch_size=3, sampling="replacement", average=True),
+    sg.LBFGS("rows"),
     sg.NewtonCG("diagonal", hessian_fraction=1e-9, max_cg=1),
     sg.LBFGS(None, memory=1),
 ]

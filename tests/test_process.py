@@ -1,5 +1,6 @@
 """Signals, forks, threads and memory."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -61,6 +62,7 @@ def slow_data():
 def test_ctrl_c_ends_a_run_and_the_next_one_works(slow_data, method):
     """The signal and the delay go by processor time, which a busy machine does not stretch."""
     problem = sg.LinearModel(*slow_data, loss="softmax", l2=1e-6)
+    gc.collect()  # Python drops an interrupt that lands in the finaliser of another test's garbage.
     previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
     start = time.process_time()
     try:

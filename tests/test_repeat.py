@@ -1,5 +1,6 @@
 """Many seeded runs, and the plots of one run or many."""
 
+import gc
 import pickle
 import signal
 import subprocess
@@ -90,8 +91,10 @@ def test_ctrl_c_ends_every_run():
     def step(k):
         if k[0] > 1e6 and first.acquire(blocking=False):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        assert k[0] < 1e9, "the run outlived the signal"
         return 0.01
 
+    gc.collect()  # Python drops an interrupt that lands in the finaliser of another test's garbage.
     first, before = threading.Lock(), threading.active_count()
     # A background job inherits an ignored SIGINT, so another signal stands in for it.
     previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
