@@ -14,7 +14,7 @@ import numpy as np
 from ._driver import check_method, check_problem, minimize, start_run
 from ._limits import Limits
 from ._optimum import reference_optimum
-from ._threads import checked_threads, default_threads, using_threads
+from ._threads import checked_threads, default_threads, map_on_threads, using_threads
 from ._validation import Array, checked_seed, integer
 from ._watcher import checked_record
 from .methods import Method
@@ -131,21 +131,11 @@ def repeat(
         counts = np.unique(np.geomspace(1, length + 1, _DEFAULT_RECORDS).round().astype(int) - 1).tolist()
     counts = [count for count in counts if count <= length] or [length]
 
-    abandoned = threading.Event()
+    def trace(seed: int, abandoned: threading.Event) -> _Trace:
+        run = start_run(problem, method, replace(settings, seed=seed))
+        return _trace(run, counts, length, abandoned)
 
-    def trace(seed: int) -> _Trace:
-        with using_threads(1):
-            run = start_run(problem, method, replace(settings, seed=seed))
-            return _trace(run, counts, length, abandoned)
-
-    from concurrent.futures import ThreadPoolExecutor  # It loads logging, which would slow `import sgfast`.
-
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            traces = list(pool.map(trace, seeds))
-        finally:  # After Ctrl-C or an error, the runs under way must end too.
-            abandoned.set()
-
+    traces = map_on_threads(trace, seeds, workers)
     passes, seconds, values, gradient_norms = np.array([rows for rows, _ in traces]).transpose(2, 0, 1)
     ends = np.array([x for _, x in traces])
     if failures := np.isinf(values[:, -1]).sum():

@@ -2,13 +2,18 @@
 
 import math
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from ._native import core
 from ._validation import integer
+
+_Item = TypeVar("_Item")
+_Outcome = TypeVar("_Outcome")
 
 _MOST_THREADS = 1024
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
@@ -43,3 +48,22 @@ def using_threads(count: int | None = None) -> Iterator[None]:
         yield
     finally:
         core.set_thread_limit(before)
+
+
+def map_on_threads(
+    task: Callable[[_Item, threading.Event], _Outcome], items: Iterable[_Item], threads: int
+) -> list[_Outcome]:
+    """Each task has one thread, and must end once its event is set, as it is after Ctrl-C or an error."""
+    from concurrent.futures import ThreadPoolExecutor  # It loads logging, which would slow `import sgfast`.
+
+    abandoned = threading.Event()
+
+    def run(item: _Item) -> _Outcome:
+        with using_threads(1):
+            return task(item, abandoned)
+
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            return list(pool.map(run, items))
+        finally:
+            abandoned.set()

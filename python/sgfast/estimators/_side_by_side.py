@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
 
-from .._threads import default_threads, using_threads
+from .._threads import default_threads, map_on_threads
 from ..problems import LinearModel
 from ..problems.base import Trait
 from ..problems.costs import Costs
@@ -32,14 +30,4 @@ def side_by_side(jobs: Sequence[Job]) -> list[Result]:
     threads = min(default_threads(), len(jobs))
     if threads == 1:
         return [job(None) for job in jobs]
-    is_over = Event()
-
-    def run(job: Job) -> Result:
-        with using_threads(1):
-            return job(lambda _: is_over.is_set())
-
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            return list(pool.map(run, jobs))
-        finally:
-            is_over.set()
+    return map_on_threads(lambda job, abandoned: job(lambda _: abandoned.is_set()), jobs, threads)
