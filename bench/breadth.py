@@ -60,7 +60,8 @@ def prepare(case: Case, X: Any, y: Any, rival: Rival | None) -> Callable[[], Any
         return lambda: peer.prepare(problem)(rival["tol"])
 
     library = estimators if rival is None else svm if case.estimator == "LinearSVC" else linear_model
-    model = getattr(library, case.estimator)(**case.parameters, **rival or {})
+    settings = case.parameters | (rival or {})
+    model = getattr(library, case.estimator)(**settings)
     if case.is_scored and rival is not None and hasattr(model, "max_iter"):
         model.max_iter = 100_000
     elif rival is None and case.estimator != "LinearRegression" and "SGD" not in case.estimator:
@@ -76,11 +77,16 @@ def prepare(case: Case, X: Any, y: Any, rival: Rival | None) -> Callable[[], Any
         problem = build(loss="logistic", l2=1 / len(y))
         return problem.split(sg.minimize(problem, tol=GAP).x)
 
+    def stream(fresh: Any, classes: dict[str, Any]) -> Any:
+        for chunk in chunks:
+            fresh.partial_fit(*chunk, **classes)
+        return fresh.coef_, fresh.intercept_
+
     if case.call == "predict":
         return partial(model.fit(X[:150], y[:150]).predict, X)
     if case.call == "partial_fit":
         classes = {"classes": np.unique(y)} if case.estimator == "SGDClassifier" else {}
-        return lambda: [model.partial_fit(*chunk, **classes) for chunk in chunks]
+        return lambda: stream(type(model)(**settings), classes)
     return minimize if case.call != "fit" and rival is None else fit
 
 

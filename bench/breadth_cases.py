@@ -50,6 +50,7 @@ class Case:
 NO_INTERCEPT = {"fit_intercept": False}  # liblinear would penalise it.
 EPOCHS = {"max_iter": 5, "tol": None}
 LIBLINEAR = [{"solver": "liblinear"}]
+JOBS = [{"n_jobs": 1}, {"n_jobs": 2}]
 CASES = [
     Case("LogisticRegression", "tall binary", call="minimize"),
     Case("LogisticRegression", "tall binary", call="from_chunks"),
@@ -73,9 +74,10 @@ CASES = [
     Case("GammaRegressor", "csr amounts", {"alpha": 1e-4}, solvers=GLM_SOLVERS[1:]),
     Case("LassoCV", "tall real"),
     Case("LogisticRegressionCV", "tall binary", {"cv": 3}),
-    Case("SGDClassifier", "csr classes", EPOCHS),
+    *(Case("SGDClassifier", f"{shape} classes", EPOCHS, solvers=JOBS) for shape in ("tall", "csr")),
     Case("SGDRegressor", "tall real", EPOCHS),
     Case("SGDClassifier", "tall binary", call="partial_fit"),
+    Case("SGDClassifier", "csr-hashed classes", call="partial_fit", solvers=JOBS),
     *(Case("SGDRegressor", f"{shape} real", call="partial_fit") for shape in ("csr", "csr-hashed")),
     *(Case("LogisticRegression", data, call="predict") for data in ("tall classes", "csr binary")),
 ]

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special
 from sklearn import linear_model
+from sklearn.base import clone
 
 import sgfast as sg
 from sgfast import estimators as est
@@ -133,3 +134,112 @@ def test_stopping_rules_and_solvers():
         estimator("log_loss", max_iter=2).fit(X, SIGNS)
     for solver in (sg.SGD(batch_size=16, momentum=0.5), sg.SAGA()):
         assert excess("log_loss", estimator("log_loss", solver=solver).fit(X, SIGNS)) < 0.005
+
+
+def words(rows, width, classes, seed=0):
+    """Sparse rows on a few hundred scattered columns, one of which every row stores, and their labels."""
+    rng = np.random.default_rng(seed)
+    dense = rng.random((rows, 300)) * (rng.random((rows, 300)) < 0.3 / (1 + np.arange(300) / 10))
+    dense[:, 0] = 5 + rng.random(rows)
+    labels = (dense[:, 1:] @ rng.normal(size=(299, classes))).argmax(axis=1)
+    narrow = sparse.csr_array(dense)
+    places = np.sort(rng.choice(width, 300, replace=False))
+    return sparse.csr_array((narrow.data, places[narrow.indices], narrow.indptr), (rows, width)), labels
+
+
+@pytest.mark.parametrize("classes", [3, 5, 9, 17, 35])
+@pytest.mark.parametrize("loss", ["hinge", "log_loss"])
+def test_sparse_classes_in_one_pass_take_the_updates_that_each_would_alone(loss, classes):
+    X, y = words(600, 300, classes)
+    model = est.SGDClassifier(loss, alpha=0.01, learning_rate="constant", max_iter=2, tol=None)
+    coef, intercept, results = model.fit(X, y).coef_, model.intercept_, model.result_
+    assert len(results) == len(coef) > classes / 2
+    for k, label in enumerate(model.classes_):
+        alone = clone(model).fit(X, y == label)
+        assert_allclose(coef[k], alone.coef_[0], atol=1e-12)
+        assert_allclose(results[k].x, [*coef[k], intercept[k]])
+        assert results[k].fun == pytest.approx(alone.result_.fun)
+
+
+@pytest.mark.parametrize("penalty", ["l2", "elasticnet"])
+def test_sparse_classes_near_their_optima_with_a_derived_step(penalty):
+    X, y = words(ROWS, 300, 4)
+    model = est.SGDClassifier("log_loss", alpha=ALPHA, penalty=penalty, l1_ratio=0.1, tol=1e-5).fit(X, y)
+    share = 0.1 * (penalty == "elasticnet")
+    for k, result in enumerate(model.result_):
+        problem = sg.LinearModel(X, y == k, loss="logistic", l2=ALPHA * (1 - share), l1=ALPHA * share)
+        assert result.fun == pytest.approx(problem.value(result.x))
+        assert result.fun < 1.02 * sg.minimize(problem).fun
+
+
+def chunks_of(X, y, count=10):
+    return [(X[rows], y[rows]) for rows in np.array_split(np.arange(len(y)), count)]
+
+
+@pytest.mark.parametrize("width", [300, 100_000])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_reading_or_pickling_between_chunks_changes_nothing(width, intercept):
+    X, y = words(1000, width, 20)
+    quiet, read, stored = (est.SGDClassifier(fit_intercept=intercept) for _ in range(3))
+    for chunk in chunks_of(X, y):
+        for model in (quiet, read, stored):
+            model.partial_fit(*chunk, classes=np.arange(20))
+        stored = pickle.loads(pickle.dumps(stored))
+        for rows in (X[-2:], X):
+            assert_allclose(quiet.decision_function(rows), rows @ read.coef_.T + read.intercept_, atol=1e-12)
+    assert_array_equal(quiet.coef_, read.coef_)
+    assert_array_equal(quiet.coef_, stored.coef_)
+    assert_array_equal([result.x[:width] for result in quiet.result_], read.coef_)
+
+
+def test_a_chunk_leaves_the_coefficients_that_the_user_holds():
+    X, y = words(400, 100_000, 2)
+    model = est.SGDRegressor().partial_fit(X[:200], y[:200])
+    held, copied, result = model.coef_, model.coef_.copy(), model.result_
+    model.partial_fit(X[200:], y[200:])
+    assert_array_equal(held, copied)
+    assert_array_equal(result.x[:-1], copied)
+    assert not np.array_equal(model.coef_, copied)
+
+
+def test_only_the_intercept_may_be_assigned():
+    model = est.SGDRegressor(learning_rate="constant", eta0=1e-9).partial_fit(STANDARD, SIGNAL)
+    model.intercept_ = np.array([7.0])
+    assert model.predict(np.zeros((1, 3))) == pytest.approx(7)
+    assert model.partial_fit(STANDARD[:1], SIGNAL[:1]).intercept_ == pytest.approx(7)
+
+
+def test_a_chunk_that_blows_up_is_undone():
+    model = est.SGDRegressor(learning_rate="constant").partial_fit(STANDARD, SIGNAL)
+    twin = clone(model).partial_fit(STANDARD, SIGNAL)
+    with pytest.warns(sg.ConvergenceWarning), pytest.raises(ValueError, match="lower eta0"):
+        model.partial_fit(X, REAL)
+    assert_array_equal(model.partial_fit(STANDARD, SIGNAL).coef_, twin.partial_fit(STANDARD, SIGNAL).coef_)
+
+
+@pytest.mark.parametrize("width", [300, 100_000])
+@pytest.mark.parametrize(
+    "change", [{"fit_intercept": False}, {"class_weight": {0: 1.0}}, {"alpha": 2e-4}, {}]
+)
+def test_a_stream_survives_new_parameters_and_layouts(change, width):
+    X, y = words(2000, width, 3)
+    model = est.SGDClassifier("log_loss")
+    for number, (rows, labels) in enumerate(3 * chunks_of(X, y)):
+        model.set_params(**change if number == 5 else {})
+        model.partial_fit(rows.toarray() if number == 7 else rows, labels, classes=[0, 1, 2])
+    assert model.score(X, y) > 0.85
+
+
+@pytest.mark.parametrize("width", [300, 100_000])
+def test_coefficients_of_another_width_start_a_new_stream(width):
+    model = est.SGDRegressor().partial_fit(*words(200, width, 2))
+    model.coef_ = np.zeros(3)
+    assert_allclose(model.partial_fit(STANDARD, SIGNAL).coef_, [1.0, -0.5, 0.3], atol=0.01)
+
+
+def test_fit_forgets_earlier_chunks():
+    model = est.SGDRegressor().partial_fit(X, REAL)
+    assert_array_equal(model.fit(STANDARD, SIGNAL).coef_, clone(model).fit(STANDARD, SIGNAL).coef_)
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(X, REAL).fit(X * np.nan, REAL)
+    assert not hasattr(model, "coef_")

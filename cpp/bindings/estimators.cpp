@@ -3,10 +3,14 @@
 #include "bindings/bindings.hpp"
 #include "data/columns.hpp"
 #include "data/gram.hpp"
+#include "data/widening.hpp"
 #include "linalg/factor.hpp"
+#include "losses/against_rest.hpp"
 #include "losses/dead_zone.hpp"
+#include "problems/running_moments.hpp"
 #include "solvers/batch_solver.hpp"
 #include "solvers/gram_lasso.hpp"
+#include "solvers/stochastic_solver.hpp"
 
 namespace sgfast {
 namespace {
@@ -15,6 +19,18 @@ Matrix shifted_gram(const Design& design, const Vector& weights, const Vector& s
   Frame frame{Indices(design.features()), shift, {}};
   std::iota(frame.features.begin(), frame.features.end(), 0);
   return gram(design, weights, frame).core.selfadjointView<Eigen::Lower>();
+}
+
+// Adds features that no row so far has stored. Both lists increase, and the second holds the first.
+void make_room(StochasticState& state, RunningMoments& moments, const Array<Index>& old_features,
+               const Array<Index>& new_features, Index outputs) {
+  const Widening widening(as_span(old_features), as_span(new_features));
+  widening.apply(moments.mean, 1);
+  widening.apply(moments.variance, 1);
+  widening.apply(moments.is_centred, 1);
+  for (Vector* table : {&state.iterate, &state.velocity, &state.weighted_sum}) {
+    if (table->size() > 0) widening.apply(*table, outputs);
+  }
 }
 
 }  // namespace
@@ -38,6 +54,20 @@ void bind_estimators(py::module_& module) {
   module.def("dead_zone_loss", [](bool is_residual, double edge, double knee, double reach) {
     return dead_zone_loss({is_residual, edge, knee, reach});
   });
+  module.def("against_rest_loss",
+             [](const std::shared_ptr<Loss>& binary, double other_target, Index first, Index end) {
+               return against_rest_loss(binary, other_target, {first, end});
+             });
+  module.def("make_room", make_room, ReleaseGil());
+  py::class_<RunningMoments>(module, "RunningMoments")
+      .def(py::init<Vector, Vector, RunningMoments::Flags>(), py::arg("mean"), py::arg("variance"),
+           py::arg("is_centred"))
+      .def_readonly("mean", &RunningMoments::mean)
+      .def_readonly("variance", &RunningMoments::variance)
+      .def_readonly("is_centred", &RunningMoments::is_centred)
+      .def("absorb", &RunningMoments::absorb, ReleaseGil())
+      .def("squares", &RunningMoments::squares)
+      .def("metric", &RunningMoments::metric, ReleaseGil());
 }
 
 }  // namespace sgfast

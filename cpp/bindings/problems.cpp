@@ -79,6 +79,7 @@ void bind_preconditioners(py::module_& module) {
             return RowMetric::standardising(objective, objective.moments(), curvature);
           },
           ReleaseGil())
+      .def("largest_decay", &RowMetric::largest_decay)
       .def_property_readonly("scale", &RowMetric::scale)
       .def_property_readonly("shift", &RowMetric::shift);
   module.def("typical_entries", typical_entries, ReleaseGil());
@@ -136,6 +137,7 @@ void bind_problems(py::module_& module) {
            py::arg("offset").noconvert(), py::arg("seed"), py::keep_alive<1, 2>(),
            py::keep_alive<1, 4>(), py::keep_alive<1, 5>(), py::keep_alive<1, 6>())
       .def("value", &LinearObjective::value, ReleaseGil())
+      .def("curvature_at_constant", &LinearObjective::curvature_at_constant, ReleaseGil())
       .def("set_moments", &LinearObjective::set_moments)
       .def("predictions", &LinearObjective::predictions, ReleaseGil())
       .def(

@@ -18,14 +18,15 @@ namespace sgfast {
 namespace {
 
 using KeepObjective = py::keep_alive<1, 2>;
+using KeepState = py::keep_alive<1, 3>;
 using SharedPreconditioner = std::shared_ptr<Preconditioner>;
 constexpr auto kCopy = py::return_value_policy::copy;
 
-std::unique_ptr<StochasticGradient> scaled_gradient(Objective& objective, StochasticState state,
+std::unique_ptr<StochasticGradient> scaled_gradient(Objective& objective, StochasticState& state,
                                                     Sampler sampler, DiagonalScaling scaling,
                                                     bool is_sparse) {
-  auto solver = std::make_unique<StochasticGradient>(
-      objective, std::move(state), std::move(sampler), StochasticOptions(), nullptr, 0, false);
+  auto solver = std::make_unique<StochasticGradient>(objective, state, std::move(sampler),
+                                                     StochasticOptions(), nullptr, 0, false);
   solver->scale_diagonally(std::move(scaling), is_sparse);
   return solver;
 }
@@ -102,6 +103,7 @@ void bind_stochastic_solvers(py::module_& module) {
       .def(py::init<Vector, Vector, Vector, double, Index>(), py::arg("iterate"),
            py::arg("velocity") = Vector(), py::arg("weighted_sum") = Vector(),
            py::arg("total_weight") = 0, py::arg("updates") = 0)
+      .def_property_readonly("x", &StochasticState::x)
       .def_readonly("iterate", &StochasticState::iterate)
       .def_readonly("velocity", &StochasticState::velocity)
       .def_readonly("weighted_sum", &StochasticState::weighted_sum)
@@ -117,25 +119,25 @@ void bind_stochastic_solvers(py::module_& module) {
             solver.advance(as_span(steps), as_span(batch_sizes));
           },
           ReleaseGil())
-      .def("state", &StochasticSolver::state)
-      .def_property_readonly("x", &StochasticSolver::x)
+      .def("finish", &StochasticSolver::finish, ReleaseGil())
+      .def_property_readonly("x", py::cpp_function(&StochasticSolver::x, ReleaseGil()))
       .def_property_readonly("updates", &StochasticSolver::updates)
       .def_readonly("diverged", &StochasticSolver::diverged);
   py::class_<StochasticGradient, StochasticSolver>(module, "StochasticGradient")
-      .def(py::init<Objective&, StochasticState, Sampler, StochasticOptions, SharedPreconditioner,
+      .def(py::init<Objective&, StochasticState&, Sampler, StochasticOptions, SharedPreconditioner,
                     double, bool>(),
-           KeepObjective())
+           KeepObjective(), KeepState())
       .def("drop_anchor", &StochasticGradient::drop_anchor, ReleaseGil());
   py::class_<DiagonalScaling>(module, "DiagonalScaling")
       .def(py::init<double, double, bool, double, Vector, Vector>());
-  module.def("scaled_gradient", scaled_gradient, py::keep_alive<0, 1>());
+  module.def("scaled_gradient", scaled_gradient, py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
   py::class_<UnevenDecay, StochasticSolver>(module, "UnevenDecay")
-      .def(py::init<LinearObjective&, StochasticState, Sampler, StochasticOptions, RowMetric>(),
-           KeepObjective());
+      .def(py::init<LinearObjective&, StochasticState&, Sampler, StochasticOptions, RowMetric>(),
+           KeepObjective(), KeepState());
   py::class_<RowGradient, StochasticSolver>(module, "RowGradient")
-      .def(py::init<LinearObjective&, StochasticState, Sampler, StochasticOptions, RowMetric, Index,
-                    double>(),
-           KeepObjective())
+      .def(py::init<LinearObjective&, StochasticState&, Sampler, StochasticOptions, RowMetric,
+                    Index, double>(),
+           KeepObjective(), KeepState())
       .def_property_readonly("is_lazy", &RowGradient::is_lazy);
 
   py::class_<VarianceReduced>(module, "VarianceReduced")

@@ -87,13 +87,21 @@ Indices renumber_columns(std::span<const Position> columns, Index features, Inde
   for (const std::uint64_t j : columns) words[j / 64] |= bit(j);
   for (const std::uint64_t j : also) words[j / 64] |= bit(j);
 
-  Indices kept;
-  Indices earlier(words.size());
+  Indices earlier(words.size() + 1);
+  for (std::size_t word = 0; word < words.size(); ++word)
+    earlier[word + 1] = earlier[word] + std::popcount(words[word]);
+  // Listing a fixed number of bits at a time, and overwriting the surplus, spares the branches.
+  constexpr Index kStride = 4;
+  Indices kept(earlier.back() + kStride);
   for (Index word = 0; word < std::ssize(words); ++word) {
-    earlier[word] = std::ssize(kept);
-    for (std::uint64_t rest = words[word]; rest != 0; rest &= rest - 1)
-      kept.push_back(64 * word + std::countr_zero(rest));
+    std::uint64_t rest = words[word];
+    Index place = earlier[word];
+    do {
+      for (Index n = 0; n < kStride; ++n, rest &= rest - 1)
+        kept[place++] = 64 * word + std::countr_zero(rest);
+    } while (rest != 0);
   }
+  kept.resize(earlier.back());
   parallel_ranges(std::ssize(columns), columns.size(), [&](Range mine) {
     for (Index k = mine.begin; k < mine.end; ++k) {
       const std::uint64_t j = columns[k];

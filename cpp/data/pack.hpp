@@ -11,10 +11,13 @@ namespace sgfast {
 constexpr Index kLanes = Eigen::internal::packet_traits<double>::size;
 using Pack = double __attribute__((vector_size(kLanes * sizeof(double))));
 
-inline Pack load(const double* source) {
-  Pack pack;
-  std::memcpy(&pack, source, sizeof pack);
-  return pack;
+// A whole register, or any other power of two.
+template <int Width = kLanes>
+inline auto load(const double* source) {
+  using Part [[gnu::vector_size(Width * sizeof(double))]] = double;
+  Part part;
+  std::memcpy(&part, source, sizeof part);
+  return part;
 }
 
 inline Pack load(const float* source) {
@@ -23,7 +26,10 @@ inline Pack load(const float* source) {
   return pack;
 }
 
-inline void store(double* destination, Pack pack) { std::memcpy(destination, &pack, sizeof pack); }
+template <class Part>
+inline void store(double* destination, Part part) {
+  std::memcpy(destination, &part, sizeof part);
+}
 
 inline double sum(Pack pack) {
   return Eigen::Map<const Eigen::Array<double, kLanes, 1>>(reinterpret_cast<const double*>(&pack))

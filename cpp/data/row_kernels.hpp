@@ -51,8 +51,16 @@ template <class Value, class Position, class Ahead = NoPrefetcher>
   return sum_entries(row, [&](Index k) { return row.value(k) * weights[row.column(k)]; }, ahead);
 }
 
-template <int Width>
-using Chunk = Eigen::Array<double, Width, 1>;
+// Covers the outputs with calls of body(width, left, right), each for two chunks that may overlap.
+// Any count up to two registers' worth then takes one pass over a row.
+template <int Width = kLanes, class Body>
+[[gnu::always_inline]] inline void in_chunk_pairs(Range outputs, const Body& body) {
+  while (outputs.size() > Width / 2 * 2) {
+    const Index end = std::min(outputs.begin + Index{2} * Width, outputs.end);
+    body(std::integral_constant<int, Width>(), std::exchange(outputs.begin, end), end - Width);
+  }
+  if constexpr (Width > 1) in_chunk_pairs<Width / 2>(outputs, body);
+}
 
 template <class Row, class Ahead = NoPrefetcher>
 [[gnu::always_inline]] inline void dot(Row row, const double* table, Index outputs, double* result,
@@ -61,12 +69,23 @@ template <class Row, class Ahead = NoPrefetcher>
     *result = dot(row, table, ahead);
     return;
   }
-  in_chunks<16>(0, outputs, [=](auto width, Index first) {
-    Chunk<width> total = Chunk<width>::Zero();
-    for (Index k = 0; k < row.size; ++k) {
-      total += row.value(k) * Chunk<width>::Map(table + row.column(k) * outputs + first);
+  in_chunk_pairs({0, outputs}, [=](auto width, Index left, Index right) {
+    const auto term = [=](Index first, Index k) {
+      return row.value(k) * load<width>(table + row.column(k) * outputs + first);
+    };
+    decltype(load<width>(table)) lefts{};
+    decltype(lefts) rights{};
+    Index k = 0;
+    for (; k + 2 <= row.size; k += 2) {
+      lefts += term(left, k) + term(left, k + 1);
+      rights += term(right, k) + term(right, k + 1);
     }
-    Chunk<width>::Map(result + first) = total;
+    if (k < row.size) {
+      lefts += term(left, k);
+      rights += term(right, k);
+    }
+    store(result + left, lefts);
+    store(result + right, rights);
   });
 }
 
@@ -75,10 +94,15 @@ template <class Row, class Entry, class Ahead = NoPrefetcher>
 [[gnu::always_inline]] inline void add_entries(Row row, Entry entry, const double* amounts,
                                                Index outputs, double* table, Ahead&& ahead = {}) {
   if (outputs > 1) {
-    in_chunks<16>(0, outputs, [=](auto width, Index first) {
-      const Chunk<width> chunk = Chunk<width>::Map(amounts + first);
+    in_chunk_pairs({0, outputs}, [=](auto width, Index left, Index right) {
+      const auto lefts = load<width>(amounts + left);
+      const auto rights = load<width>(amounts + right);
       for (Index k = 0; k < row.size; ++k) {
-        Chunk<width>::Map(table + row.column(k) * outputs + first) += entry(k) * chunk;
+        double* const sums = table + row.column(k) * outputs;
+        const double size = entry(k);
+        const auto last = load<width>(sums + right) + size * rights;  // Before the overlap changes.
+        store(sums + left, load<width>(sums + left) + size * lefts);
+        store(sums + right, last);
       }
     });
     return;

@@ -32,7 +32,14 @@ class Loss {
   // it does not overshoot this row's own minimum.
   virtual double sample(double target, const double* prediction, double* slope) const = 0;
 
-  // The same for a block of any length. `slope` must not be the block's predictions.
+  // The slopes, shortened so that moving the predictions by `reach` times them does not overshoot.
+  virtual void guarded_sample(double target, const double* prediction, double reach,
+                              double* slope) const {
+    const double overshoot = std::max(reach * sample(target, prediction, slope), 1.0);
+    for (Index k = 0, width = outputs(); k < width; ++k) slope[k] /= overshoot;
+  }
+
+  // `sample` for a block of any length. `slope` must not be the block's predictions.
   virtual void sample_block(Block block, double* slope, double* safe_curvature) const {
     for (Index i = 0, width = outputs(); i < block.rows; ++i) {
       safe_curvature[i] = sample(block.target[i], block.prediction + i * width, slope + i * width);

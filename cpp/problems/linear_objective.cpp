@@ -147,6 +147,13 @@ Vector LinearObjective::safe_curvatures(const Vector& predictions) const {
   return result;
 }
 
+double LinearObjective::curvature_at_constant(const Vector& intercepts) const {
+  Vector constant(samples() * outputs());
+  for (Index k = 0; k < outputs(); ++k) as_table(constant, outputs()).col(k).fill(intercepts[k]);
+  add_offsets({0, samples()}, constant.data());
+  return safe_curvatures(constant).sum();
+}
+
 const ColumnMoments& LinearObjective::moments() {
   if (!moments_) {
     moments_ = column_moments(design_, weights());

@@ -54,6 +54,8 @@ class LinearObjective final : public LinearForm {
   // The loss's safe curvature on each row, times the row's weight.
   Vector safe_curvatures(const Vector& predictions) const;
   double mean_curvature(const Vector& x) override { return safe_curvatures(predictions(x)).sum(); }
+  // The same where every weight is 0, and each output has one of these intercepts.
+  double curvature_at_constant(const Vector& intercepts) const;
 
   // These are computed when first asked for.
   const ColumnMoments& moments() override;

@@ -22,6 +22,10 @@ class RowMetric final : public Preconditioner {
   const Vector& shift() const { return shift_; }
   bool is_identity() const { return is_uniform_ && !is_shifted_ && (scale_.array() == 1).all(); }
   bool is_shifted() const { return is_shifted_; }
+  // The largest share of a weight that l2 takes in a unit step.
+  double largest_decay(const LinearForm& objective) const {
+    return scale_.cwiseProduct(objective.l2()).maxCoeff();
+  }
   double intercept_scale() const {
     return scale_.size() > shift_.size() ? scale_[shift_.size()] : 0;
   }

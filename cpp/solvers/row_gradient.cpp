@@ -1,11 +1,23 @@
 #include "solvers/row_gradient.hpp"
 
 namespace sgfast {
+namespace {
 
-RowGradient::RowGradient(LinearObjective& objective, StochasticState state, Sampler sampler,
+// What a penalty does to a weight: it reaches a middle value, and goes on to `after` times that.
+struct Shrinkage {
+  double cut;
+  double before;
+  double after;
+
+  double middle(double w) const { return before * soft_threshold(w, cut); }
+};
+
+}  // namespace
+
+RowGradient::RowGradient(LinearObjective& objective, StochasticState& state, Sampler sampler,
                          StochasticOptions options, RowMetric metric, Index period,
                          double coherence)
-    : StochasticSolver(std::move(state), std::move(sampler), options),
+    : StochasticSolver(state, std::move(sampler), options),
       objective_(objective),
       metric_(std::move(metric)),
       facts_(row_facts(objective, metric_)),
@@ -51,7 +63,7 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
   for (std::size_t update = 0; update < steps.size(); ++update) {
     const double step = steps[update];
     const Index batch = kSimplest ? 1 : batch_sizes[update];
-    const double crowding = kSimplest ? 1 : std::lerp(1.0 / batch, 1.0, coherence_);
+    const double crowding = batch == 1 ? 1 : std::lerp(1.0 / batch, 1.0, coherence_);
 
     for (Index b = 0; b < batch; ++b) {
       ahead.finish();
@@ -65,10 +77,13 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
         prediction[k] = scale_ * prediction[k] + (has_intercept ? v[entries + k] : 0);
         if (offsets != nullptr) prediction[k] += offsets[i * outputs + k];
       }
-      const double curvature = loss.sample(facts.target, prediction, slopes);
-      const double overshoot = step * facts.weight * crowding * facts.image.norm * curvature;
-      const double factor =
-          -step * facts.weight / batch / (options_.guarded ? std::max(overshoot, 1.0) : 1);
+      const double reach = options_.guarded ? step * facts.weight * crowding * facts.image.norm : 0;
+      double factor = -step * facts.weight / batch;
+      if (outputs == 1) {  // Spares the commonest loop a second call.
+        factor /= std::max(reach * loss.sample(facts.target, prediction, slopes), 1.0);
+      } else {
+        loss.guarded_sample(facts.target, prediction, reach, slopes);
+      }
       for (Index k = 0; k < outputs; ++k) {
         slopes[k] *= factor;
         if (!(std::abs(prediction[k]) + std::abs(slopes[k]) < kBlownUp)) diverged = true;
@@ -118,45 +133,62 @@ inline void RowGradient::decay_weights(double step) {
       scale_sum_ = 0;
     }
   } else if (period_ == 1) {
-    change_weights(state_.iterate, [&](Index j, double w) { return w - step * decay_[j] * w; });
+    const double* const decay = decay_.data();
+    shrink(state_, 0, [=](Index j) { return Shrinkage{0, 1 - step * decay[j], 1}; });
   }
 }
 
-StochasticState RowGradient::state() const {
-  StochasticState now = state_;
+void RowGradient::pay_debts(StochasticState& state) const {
   if (period_ == 0) {
-    fold_scale(now);
+    fold_scale(state);
   } else if (owed_updates_ > 0) {
-    settle(now);
+    settle(state);
   }
-  return now;
 }
 
-// Replaces each weight w of feature j by change(j, w), and keeps the centred intercept where it is.
-template <class Change>
-void RowGradient::change_weights(Vector& x, Change change) const {
+// One pass over the weights, whose middle values enter the average with this `weight`. The centred
+// intercept stays where it is.
+template <class OfFeature>
+void RowGradient::shrink(StochasticState& state, double weight, OfFeature shrinkage_of) const {
   const Index outputs = objective_.outputs();
-  const Index features = decay_.size();
+  const Index entries = decay_.size() * outputs;
   const double* const shift = metric_.shift().data();
-  double* const weights = x.data();
+  double* const x = state.iterate.data();
+  double* const sums = state.weighted_sum.data();
+  const auto apply = [=](Shrinkage shrinkage, Index entry) {
+    const double middle = shrinkage.middle(x[entry]);
+    if (weight > 0) sums[entry] += weight * middle;
+    x[entry] = shrinkage.after * middle;
+    return middle;
+  };
+  const auto move_intercept = [&](Index k, double by_middle, double by_end) {
+    if (weight > 0) sums[entries + k] -= weight * by_middle;
+    x[entries + k] -= by_end;
+  };
+
+  for (Index k = entries; weight > 0 && k < state.iterate.size(); ++k) sums[k] += weight * x[k];
+  state.total_weight += weight;
   if (outputs == 1) {
-    double moved = 0;
-#pragma omp simd reduction(+ : moved)
-    for (Index j = 0; j < features; ++j) {
-      const double changed = change(j, weights[j]);
-      moved += shift[j] * (changed - weights[j]);
-      weights[j] = changed;
+    double by_middle = 0;
+    double by_end = 0;
+#pragma omp simd reduction(+ : by_middle, by_end)
+    for (Index j = 0; j < entries; ++j) {
+      const double old = x[j];
+      by_middle += shift[j] * (apply(shrinkage_of(j), j) - old);
+      by_end += shift[j] * (x[j] - old);
     }
-    if (metric_.is_shifted()) weights[features] -= moved;
+    if (metric_.is_shifted()) move_intercept(0, by_middle, by_end);
     return;
   }
-  for (Index j = 0; j < features; ++j) {
-    for (Index k = 0; k < outputs; ++k) {
-      const double old =
-          std::exchange(weights[j * outputs + k], change(j, weights[j * outputs + k]));
-      if (shift[j] != 0)
-        weights[features * outputs + k] -= shift[j] * (weights[j * outputs + k] - old);
+  for (Index j = 0; j < decay_.size(); ++j) {
+    const Shrinkage shrinkage = shrinkage_of(j);
+    for (Index k = 0; shift[j] != 0 && k < outputs; ++k) {
+      const double old = x[j * outputs + k];
+      const double middle = shrinkage.middle(old);
+      move_intercept(k, shift[j] * (middle - old), shift[j] * (shrinkage.after * middle - old));
     }
+#pragma omp simd
+    for (Index entry = j * outputs; entry < (j + 1) * outputs; ++entry) apply(shrinkage, entry);
   }
 }
 
@@ -174,17 +206,15 @@ void RowGradient::settle(StochasticState& state) const {
   const double* const decay = decay_.data();
   const double* const threshold = threshold_.data();
   if (objective_.has_l1()) {
-    change_weights(state.iterate, [=](Index j, double w) {
-      return soft_threshold(w, owed * threshold[j]) / (1 + 2 * half * decay[j]);
+    shrink(state, average_weight(owed_updates_), [=](Index j) {
+      return Shrinkage{owed * threshold[j], 1 / (1 + 2 * half * decay[j]), 1};
     });
+  } else if (half > 0) {
+    shrink(state, average_weight(owed_updates_),
+           [=](Index j) { return Shrinkage{0, 1 / (1 + half * decay[j]), 1 - half * decay[j]}; });
+  } else {
     add_to_average(state, owed_updates_);
-    return;
   }
-  if (half > 0)
-    change_weights(state.iterate, [=](Index j, double w) { return w / (1 + half * decay[j]); });
-  add_to_average(state, owed_updates_);
-  if (half > 0)
-    change_weights(state.iterate, [=](Index j, double w) { return w * (1 - half * decay[j]); });
 }
 
 }  // namespace sgfast

@@ -6,7 +6,7 @@
 // weights are held as scale * v and only `scale` decays, which is exact. Otherwise it is settled
 // every `period` updates, which is exact for a period of 1.
 //
-// Invariant: reading the state settles a copy, so that watching a run does not change it.
+// Invariant: reading x settles a copy, so that watching a run does not change it.
 #pragma once
 
 #include "problems/row_metric.hpp"
@@ -18,19 +18,19 @@ class RowGradient final : public StochasticSolver {
  public:
   // `coherence` in [0, 1] is how far the rows of a batch push the same way;
   // the guard allows for it.
-  RowGradient(LinearObjective& objective, StochasticState state, Sampler sampler,
+  RowGradient(LinearObjective& objective, StochasticState& state, Sampler sampler,
               StochasticOptions options, RowMetric metric, Index period, double coherence);
 
   void advance(std::span<const double> steps, IndexSpan batch_sizes) override;
-  StochasticState state() const override;
   bool is_lazy() const { return period_ == 0; }
 
  private:
   template <bool kSimplest, class View>
   void run(const View& rows, std::span<const double> steps, IndexSpan batch_sizes, IndexSpan order);
 
-  template <class Change>
-  void change_weights(Vector& x, Change change) const;
+  void pay_debts(StochasticState& state) const override;
+  template <class OfFeature>
+  void shrink(StochasticState& state, double weight, OfFeature shrinkage_of) const;
   // One update's l2, unless that is deferred.
   void decay_weights(double step);
   void fold_scale(StochasticState& state) const;

@@ -2,10 +2,11 @@
 
 namespace sgfast {
 
-StochasticGradient::StochasticGradient(Objective& objective, StochasticState state, Sampler sampler,
-                                       StochasticOptions options, PreconditionerPtr preconditioner,
-                                       double momentum, bool nesterov)
-    : StochasticSolver(std::move(state), std::move(sampler), options),
+StochasticGradient::StochasticGradient(Objective& objective, StochasticState& state,
+                                       Sampler sampler, StochasticOptions options,
+                                       PreconditionerPtr preconditioner, double momentum,
+                                       bool nesterov)
+    : StochasticSolver(state, std::move(sampler), options),
       objective_(objective),
       preconditioner_(std::move(preconditioner)),
       momentum_(momentum),

@@ -14,7 +14,7 @@ namespace sgfast {
 
 class StochasticGradient final : public StochasticSolver {
  public:
-  StochasticGradient(Objective& objective, StochasticState state, Sampler sampler,
+  StochasticGradient(Objective& objective, StochasticState& state, Sampler sampler,
                      StochasticOptions options, PreconditionerPtr preconditioner, double momentum,
                      bool nesterov);
 

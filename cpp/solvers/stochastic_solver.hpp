@@ -19,6 +19,8 @@ struct StochasticState {
   double total_weight = 0;
   Index updates = 0;
   Vector squares;  // Of the gradients; empty without diagonal scaling.
+
+  Vector x() const { return total_weight > 0 ? weighted_sum / total_weight : iterate; }
 };
 
 struct StochasticOptions {
@@ -28,25 +30,28 @@ struct StochasticOptions {
   bool guarded = false;
 };
 
+// It works on the caller's state, which is up to date only after `finish`.
 class StochasticSolver {
  public:
   virtual ~StochasticSolver() = default;
 
   // One update for each step, on a batch of the matching size.
   virtual void advance(std::span<const double> steps, IndexSpan batch_sizes) = 0;
-  virtual StochasticState state() const { return state_; }
+  // The solver is of no use after this, but another can carry on from the state.
+  void finish() { pay_debts(state_); }
 
   Index updates() const { return state_.updates; }
   Vector x() const {
-    const StochasticState now = state();
-    return now.total_weight > 0 ? now.weighted_sum / now.total_weight : now.iterate;
+    StochasticState now = state_;
+    pay_debts(now);
+    return now.x();
   }
 
   bool diverged = false;
 
  protected:
-  StochasticSolver(StochasticState state, Sampler sampler, StochasticOptions options)
-      : state_(std::move(state)), sampler_(std::move(sampler)), options_(options) {
+  StochasticSolver(StochasticState& state, Sampler sampler, StochasticOptions options)
+      : state_(state), sampler_(std::move(sampler)), options_(options) {
     if (options.average_power && state_.weighted_sum.size() == 0) {
       state_.weighted_sum.setZero(state_.iterate.size());
     }
@@ -56,15 +61,22 @@ class StochasticSolver {
     return sampler_.draw(std::reduce(batch_sizes.begin(), batch_sizes.end()));
   }
 
-  // Lets the iterate stand for the latest `count` in the average.
+  // Applies whatever work on every feature has been put off.
+  virtual void pay_debts(StochasticState& /*state*/) const {}
+
+  // The weight in the average of an iterate that stands for the latest `count`.
+  double average_weight(Index count) const {
+    return options_.average_power ? count * std::pow(state_.updates, *options_.average_power) : 0;
+  }
+
   void add_to_average(StochasticState& state, Index count) const {
     if (!options_.average_power) return;
-    const double weight = count * std::pow(state.updates, *options_.average_power);
+    const double weight = average_weight(count);
     state.weighted_sum += weight * state.iterate;
     state.total_weight += weight;
   }
 
-  StochasticState state_;
+  StochasticState& state_;
   Sampler sampler_;
   StochasticOptions options_;
 };

@@ -2,9 +2,9 @@
 
 namespace sgfast {
 
-UnevenDecay::UnevenDecay(LinearObjective& objective, StochasticState state, Sampler sampler,
+UnevenDecay::UnevenDecay(LinearObjective& objective, StochasticState& state, Sampler sampler,
                          StochasticOptions options, RowMetric metric)
-    : StochasticSolver(std::move(state), std::move(sampler), options),
+    : StochasticSolver(state, std::move(sampler), options),
       objective_(objective),
       metric_(std::move(metric)),
       rates_(metric_.scale().cwiseProduct(objective.l2()).head(objective.features())),
@@ -23,12 +23,6 @@ void UnevenDecay::advance(std::span<const double> steps, IndexSpan batch_sizes) 
       }
     }
   });
-}
-
-StochasticState UnevenDecay::state() const {
-  StochasticState now = state_;
-  fold(now);
-  return now;
 }
 
 double UnevenDecay::at_feature(const Polynomial& polynomial, Index j) const {
@@ -97,13 +91,13 @@ void UnevenDecay::decay(double step) {
   for (Index m = product_.size() - 1; m > 0; --m) product_[m] -= step * fastest_ * product_[m - 1];
   reach_ += step * fastest_;
   if (reach_ < 0.5) return;
-  fold(state_);
+  pay_debts(state_);
   product_.tail(product_.size() - 1).setZero();
   product_sum_.setZero();
   reach_ = 0;
 }
 
-void UnevenDecay::fold(StochasticState& state) const {
+void UnevenDecay::pay_debts(StochasticState& state) const {
   const Index outputs = objective_.outputs();
   for (Index j = 0; j < rates_.size(); ++j) {
     auto v = state.iterate.segment(j * outputs, outputs);

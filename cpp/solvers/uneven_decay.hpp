@@ -13,11 +13,10 @@ namespace sgfast {
 
 class UnevenDecay final : public StochasticSolver {
  public:
-  UnevenDecay(LinearObjective& objective, StochasticState state, Sampler sampler,
+  UnevenDecay(LinearObjective& objective, StochasticState& state, Sampler sampler,
               StochasticOptions options, RowMetric metric);
 
   void advance(std::span<const double> steps, IndexSpan batch_sizes) override;
-  StochasticState state() const override;
 
  private:
   using Polynomial = Eigen::Array<double, 15, 1>;  // In q / max q, from the constant term up.
@@ -26,7 +25,7 @@ class UnevenDecay final : public StochasticSolver {
   template <class View>
   void update(const View& rows, IndexSpan batch, double step);
   void decay(double step);
-  void fold(StochasticState& state) const;
+  void pay_debts(StochasticState& state) const override;
 
   LinearObjective& objective_;
   RowMetric metric_;

@@ -61,6 +61,9 @@ class Polynomial:
     def __call__(self, k: ArrayLike) -> Array:
         steps = np.add(k, self.scale - 1.0)
         steps /= self.scale
+        if self.power == 0.75:  # That of a derived step. Two roots are several times quicker than a power.
+            roots = np.sqrt(steps)
+            return self.initial / (roots * np.sqrt(roots))
         steps **= -self.power
         steps *= self.initial
         return steps

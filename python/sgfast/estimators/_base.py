@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import Any, Self, TypeVar, dataclass_transform
 
@@ -134,7 +135,9 @@ class LinearEstimator(DataReader):
             integer("max_iter", self.max_iter, least=0)
         self._penalty(1.0)
 
-    def _model(self, data: Data, y: Array, weights: Any, output: int | None = None) -> LinearModel:
+    def _model(
+        self, data: Data, y: Array, weights: Any, output: int | None = None, loss: Loss | None = None
+    ) -> LinearModel:
         """The model of one `output` among several that are fitted apart, or of them all."""
         offset = data.offset
         if output is not None and offset is not None and offset.ndim == 2:
@@ -143,7 +146,7 @@ class LinearEstimator(DataReader):
                 raise ValueError(f"offset must have shape (rows, {outputs}), not {offset.shape}")
             offset = offset[:, output]
         build = partial(
-            LinearModel, data.X, y, loss=self._loss(), intercept=self.fit_intercept, offset=offset
+            LinearModel, data.X, y, loss=loss or self._loss(), intercept=self.fit_intercept, offset=offset
         )
         factors = self._feature_factors()
         if weights is None and isinstance(data.X, Matrix):
@@ -158,27 +161,29 @@ class LinearEstimator(DataReader):
         return data.weights
 
     def _starts(self, models: list[LinearModel], features: Any = None) -> list[Array | None]:
-        if not hasattr(self, "coef_"):
+        if not self.__sklearn_is_fitted__():
             return [None] * len(models)
         table = self._table(self.fit_intercept, features)
-        outputs = sum(model.n_outputs for model in models)
-        if table.shape != (models[0].n_features + self.fit_intercept, outputs):
-            shape = self.__dict__.pop("coef_").shape
+        ends = list(accumulate(model.n_outputs for model in models))
+        if table.shape != (models[0].n_features + self.fit_intercept, ends[-1]):
+            shape = self._coef_shape
+            self._forget()
             raise ValueError(
                 f"cannot start from coefficients of shape {shape}: the data has {models[0].n_features} "
-                f"features and {outputs} outputs"
+                f"features and {ends[-1]} outputs"
             )
-        return [part.flatten() for part in table.reshape(len(table), len(models), -1).swapaxes(0, 1)]
+        return [table[:, begin:end].flatten() for begin, end in pairwise([0, *ends])]
 
-    @property
-    def _coef_rows(self) -> Array:
-        return np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
+    def _coefficients(self, features: Any) -> tuple[Array, Any]:
+        """A row for each output, on some increasing `features` or on all, and the intercepts."""
+        coef = np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
+        return coef if features is None else coef[:, features], self.intercept_
 
     def _table(self, intercept: bool = True, features: Any = None) -> Array:
         """A column of parameters for each output, for some `features` or for all."""
-        coef = self._coef_rows if features is None else self._coef_rows[:, features]
+        coef, intercepts = self._coefficients(features)
         table = np.empty((coef.shape[1] + intercept, len(coef)))
-        table[: coef.shape[1]], table[coef.shape[1] :] = coef.T, self.intercept_
+        table[: coef.shape[1]], table[coef.shape[1] :] = coef.T, intercepts
         return table
 
     @property
@@ -202,7 +207,7 @@ class LinearEstimator(DataReader):
         limit = self.max_iter
 
         def is_over(state: State) -> bool:
-            return (limit is not None and iterations(state) >= limit) or (stop is not None and stop(state))
+            return (limit is not None and iterations(state) >= limit) or (stop is not None and stop())
 
         result = minimize(
             model,
@@ -238,9 +243,9 @@ class LinearEstimator(DataReader):
 
     def _scores(self, X: Any, offset: Any) -> Array:
         """The linear predictions, shaped (rows, outputs). They are lazy for Dask input."""
-        if not hasattr(self, "coef_"):
+        if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        offset, shape = self._checked_offset(offset), np.shape(self.coef_)
+        offset, shape = self._checked_offset(offset), self._coef_shape
         with using_threads():
             features = self._features(X, checks_values=False)
             if features.shape[1] != shape[-1]:

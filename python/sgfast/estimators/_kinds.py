@@ -28,7 +28,7 @@ class Regressor(RegressorMixin, LinearEstimator):
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """The expected value of each row's target."""
         scores = self._scores(X, offset)
-        return scores if self.coef_.ndim == 2 else scores[:, 0]
+        return scores if len(self._coef_shape) == 2 else scores[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The coefficient of determination, R^2."""

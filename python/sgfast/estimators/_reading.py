@@ -61,6 +61,14 @@ class DataReader(BaseEstimator):
 
     # Reading.
 
+    @property
+    def _coef_shape(self) -> tuple[int, ...]:
+        return np.shape(self.coef_)
+
+    def _forget(self) -> None:
+        """Count as unfitted."""
+        self.__dict__.pop("coef_", None)
+
     def _read(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, reset: bool = True, is_chunk: bool = False
     ) -> Data:
@@ -68,7 +76,7 @@ class DataReader(BaseEstimator):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         if reset and not self.warm_start:  # Should this fit fail, the last must not pass for it.
-            self.__dict__.pop("coef_", None)
+            self._forget()
         if reset:
             self._needs_offset = offset is not None
         features, offset = self._features(X, reset, declared=reset and is_chunk), self._checked_offset(offset)
@@ -91,7 +99,7 @@ class DataReader(BaseEstimator):
             if reset:
                 self.n_features_in_ = X.shape[1]
                 self.__dict__.pop("feature_names_in_", None)
-            elif hasattr(self, "feature_names_in_") or X.shape[1] != self.coef_.shape[-1]:
+            elif hasattr(self, "feature_names_in_") or X.shape[1] != self._coef_shape[-1]:
                 validate_data(self, X, reset=False, skip_check_array=True)
         elif is_dask(X):
             validate_data(self, _lazy.outline(X), reset=reset, skip_check_array=True)

@@ -7,9 +7,9 @@ from .._threads import default_threads, map_on_threads
 from ..problems import LinearModel
 from ..problems.base import Trait
 from ..problems.costs import Costs
-from ..result import Result, State
+from ..result import Result
 
-Stop = Callable[[State], bool]
+Stop = Callable[[], bool]
 Job = Callable[[Stop | None], Result]
 
 THREADED_WORK = 200_000
@@ -26,8 +26,8 @@ def are_better_apart(models: Sequence[LinearModel]) -> bool:
 
 
 def side_by_side(jobs: Sequence[Job]) -> list[Result]:
-    """Each job gets a callback, which ends it once Ctrl-C or an error has ended the wait."""
+    """Each job gets a function that tells it to stop, once Ctrl-C or an error has ended the wait."""
     threads = min(default_threads(), len(jobs))
     if threads == 1:
         return [job(None) for job in jobs]
-    return map_on_threads(lambda job, abandoned: job(lambda _: abandoned.is_set()), jobs, threads)
+    return map_on_threads(lambda job, abandoned: job(abandoned.is_set), jobs, threads)

@@ -2,19 +2,21 @@
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._native import core
 from .._validation import Array
 from ..methods import SGD
-from ..methods.sgd import _AVERAGE_POWER, _FITTED_CURVATURE, Plan, derived_plan, mean_curvature, plan_sgd
+from ..methods.sgd import FITTED_CURVATURE, Plan, averaging, derived_plan, plan_sgd, usable_curvature
 from ..problems import LinearModel
 from ..runs import Settings
-from ..runs.stochastic import StochasticRun
+from ._epochs import Epochs
 
 _FEW_ROWS = 200
+_STATE = "iterate", "velocity", "weighted_sum", "total_weight", "updates"
+_MOMENTS = "mean", "variance", "is_centred"
 
 
 def objective_with(model: LinearModel, moments: Any) -> Any:
@@ -25,43 +27,54 @@ def objective_with(model: LinearModel, moments: Any) -> Any:
     return objective
 
 
+def _fields(compiled: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(compiled, name) for name in names}
+
+
 @dataclass
 class Stream:
     """The solver's state, and the moments of all the rows so far, from which the step is derived."""
 
-    state: dict[str, Any]  # The arguments of `core.StochasticState`.
+    state: Any  # Compiled, as are the moments.
+    moments: Any
     rows: int = 0
     weight: float = 0.0
     curvature: float = 0.0
-    # One entry for each feature.
-    mean: Any = 0.0
-    variance: Any = 0.0
-    is_centred: Any = True  # Only a feature that every row stores can be.
 
-    @property
-    def x(self) -> Array:
-        total = self.state.get("total_weight")
-        return self.state["weighted_sum"] / total if total else self.state["iterate"]
+    @classmethod
+    def starting(cls, method: SGD, model: LinearModel, start: Array | None) -> Self:
+        state = core.StochasticState(model._start(Settings(start), textbook=method.step is not None))
+        zeros = np.zeros(model.n_features)
+        return cls(state, core.RunningMoments(zeros, zeros, np.ones(len(zeros), bool)))
 
-    def keep(self, state: Any) -> None:
-        names = "iterate", "velocity", "weighted_sum", "total_weight", "updates"
-        self.state = {name: np.array(getattr(state, name))[()] for name in names}
+    @classmethod
+    def from_plain(cls, state: dict[str, Any], **rest: Any) -> Self:
+        moments = core.RunningMoments(*np.broadcast_arrays(*map(rest.pop, _MOMENTS)))
+        return cls(core.StochasticState(**state), moments, **rest)
 
-    def make_room(self, is_old: Any) -> None:
-        """For features that no row so far has stored, which lie among the old ones."""
-        places = np.flatnonzero(is_old)
+    def plain(self) -> dict[str, Any]:
+        """As numbers and arrays, for a pickle."""
+        totals = {"rows": self.rows, "weight": self.weight, "curvature": self.curvature}
+        return copy.deepcopy(
+            totals | _fields(self.moments, _MOMENTS) | {"state": _fields(self.state, _STATE)}
+        )
 
-        def spread(old: Any) -> Any:
-            """An intercept stays last."""
-            new = np.zeros(len(is_old) + len(old) - len(places), old.dtype)
-            new[places], new[len(is_old) :] = old[: len(places)], old[len(places) :]
-            return new
+    def copy(self) -> Self:
+        state, moments = _fields(self.state, _STATE), _fields(self.moments, _MOMENTS)
+        return replace(self, state=core.StochasticState(**state), moments=core.RunningMoments(**moments))
 
-        self.mean, self.variance, self.is_centred = map(spread, (self.mean, self.variance, self.is_centred))
-        self.state |= {name: spread(x) for name, x in self.state.items() if np.ndim(x) and len(x)}
+    def moved_to(self, start: Array) -> Self:
+        """It keeps the step, and begins a new average."""
+        return replace(self.copy(), state=core.StochasticState(start, updates=self.state.updates))
 
-    def next_run(self, method: SGD, model: LinearModel, moments: Any, seed: int) -> tuple[StochasticRun, Any]:
-        """Absorbs a chunk, and returns a run over it and that run's compiled objective."""
+    def table(self, outputs: int, rows: Any = slice(None)) -> Array:
+        """Some rows of the parameters, with a column for each output."""
+        total = self.state.total_weight
+        sums = self.state.weighted_sum if total else self.state.iterate
+        return sums.reshape(-1, outputs)[rows] / (total or 1.0)
+
+    def next_run(self, method: SGD, model: LinearModel, moments: Any, seed: int) -> Epochs:
+        """Absorbs a chunk, and returns a run over it."""
         objective = objective_with(model, moments)
         self.absorb(model, objective, is_derived=method.step is None)
         # Weights count against the mean of all so far, and not of this chunk.
@@ -72,50 +85,41 @@ class Stream:
             model = copy.copy(model)
             model._weights = boost * weights
             objective = model._objective()
-        plan = (
-            self._plan(method, model) if method.step is None else plan_sgd(method, model, objective, self.x)
-        )
-        state = core.StochasticState(**self.state)
-        return plan.run(model, Settings(seed=seed + self.rows), objective, state), objective
+        if method.step is None:
+            plan = self._plan(method, model, objective)
+        else:
+            plan = plan_sgd(method, model, objective, self.state.x)
+        return Epochs(model, plan.method, plan.feed(model, seed + self.rows, objective, self.state))
 
     def absorb(self, model: LinearModel, objective: Any, is_derived: bool = True) -> None:
-        moments = objective.moments()
-        old_mean, old_variance, old_rows = self.mean, self.variance, self.rows
+        is_early = is_derived and 0 < self.rows < _FEW_ROWS
+        before = (self.moments.mean.copy(), self.moments.variance.copy()) if is_early else None
         self.rows += model.n_samples
         self.weight += model._total_weight
         share = model._total_weight / self.weight
-        change = moments.mean - self.mean
-        self.mean = self.mean + share * change
-        self.variance = (1 - share) * (self.variance + share * change**2) + share * moments.spread
-        self.curvature += share * (mean_curvature(objective, model._start(Settings())) - self.curvature)
-        is_stored = not model._matrix.is_sparse or core.centring_shift(moments) != 0
-        self.is_centred = self.is_centred & is_stored & model.intercept
-        if is_derived and 0 < old_rows < _FEW_ROWS:
-            self._rein_in(model, old_mean, old_variance)
+        self.moments.absorb(objective, share)
+        curvature = usable_curvature(objective.curvature_at_constant(model._first_intercepts()))
+        self.curvature += share * (curvature - self.curvature)
+        if before is not None:
+            self._rein_in(model.n_outputs, *before)
 
-    def _rein_in(self, model: LinearModel, old_mean: Array, old_variance: Array) -> None:
+    def _rein_in(self, outputs: int, old_mean: Array, old_variance: Array) -> None:
         """A feature that has hardly varied can have a wild weight. Keep its size in standard deviations."""
-        before, now = self._squares(old_mean, old_variance), self._squares(self.mean, self.variance)
-        factors = np.sqrt(np.divide(4 * before, now, out=np.ones(len(now)), where=now > 4 * before))
-        for name in ("iterate", "weighted_sum"):
-            if len(x := self.state.get(name, ())):
-                removed = (1 - factors) * x[: len(factors)]
-                x[: len(factors)] -= removed
-                x[len(factors) :] += (removed * old_mean).sum()
+        before = core.RunningMoments(old_mean, old_variance, self.moments.is_centred).squares()
+        now = self.moments.squares()
+        if not (has_grown := now > 4 * before).any():
+            return
+        factors = np.sqrt(np.divide(4 * before, now, out=np.ones(len(now)), where=has_grown))
+        state = copy.deepcopy(_fields(self.state, _STATE))
+        for x in filter(len, (state["iterate"], state["weighted_sum"])):
+            table = x.reshape(-1, outputs)
+            removed = (1 - factors[:, None]) * table[: len(factors)]
+            table[: len(factors)] -= removed
+            table[len(factors) :] += (removed * old_mean[:, None]).sum(axis=0)
+        self.state = core.StochasticState(**state)
 
-    def _squares(self, mean: Array, variance: Array) -> Array:
-        return variance + np.where(self.is_centred, 0.0, mean**2)
-
-    def _plan(self, method: SGD, model: LinearModel) -> Plan:
+    def _plan(self, method: SGD, model: LinearModel, objective: Any) -> Plan:
         """The plan that `SGD()` would derive from all the rows so far."""
-        curvature = _FITTED_CURVATURE * self.curvature
-        loads = curvature * np.append(self._squares(self.mean, self.variance), [1.0] * model.intercept)
-        scale = np.divide(1, loads + model._l2, out=np.zeros(len(loads)), where=loads > 0)
-        metric = core.RowMetric(scale, np.where(self.is_centred, self.mean, 0.0))
-        row_smoothness, smoothness = float((scale * loads).sum()) or 1.0, float((scale * model._l2).max())
-
-        average_power = 0.0 if method.average is True else None
-        if method.average == "auto" and not model._has_l1:
-            average_power = _AVERAGE_POWER
-        method = replace(method, preconditioner="diagonal", average=average_power is not None)
-        return derived_plan(method, metric, average_power, row_smoothness, smoothness, batch=1)
+        metric, row_smoothness = self.moments.metric(objective, FITTED_CURVATURE * self.curvature)
+        smoothness = row_smoothness or 1.0, metric.largest_decay(objective)
+        return derived_plan(method, "diagonal", metric, averaging(method, model), *smoothness, batch=1)

@@ -12,12 +12,13 @@ from .. import losses
 from .._validation import Array, choice
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
+from ._against_rest import AgainstRest, class_groups
 from ._base import parameters
+from ._chunks import ChunkEstimator
 from ._dead_zone import DeadZone
 from ._kinds import Classifier, Regressor
 from ._lazy import by_rows
 from ._reading import Data
-from ._sgd import SGDEstimator
 
 _RESIDUAL_LOSSES = "squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"
 _MARGIN_LOSSES: dict[str, losses.Loss] = {
@@ -39,7 +40,7 @@ def _shares(loss: str, scores: Array) -> Array:
 
 
 @parameters
-class SGDClassifier(SGDEstimator, Classifier):
+class SGDClassifier(ChunkEstimator, Classifier):
     """Minimise the mean loss + alpha times the penalty, for each class against the rest.
 
     The step is derived from the data, so features need no scaling, unless `learning_rate` is "constant" or
@@ -54,7 +55,7 @@ class SGDClassifier(SGDEstimator, Classifier):
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> Self:
         """Run one epoch over these rows. The first call must list all the `classes`."""
-        is_first = not hasattr(self, "coef_")
+        is_first = not self.__sklearn_is_fitted__()
         if classes is not None:
             classes = np.unique(classes)
             if not is_first and not np.array_equal(classes, self.classes_):
@@ -88,12 +89,25 @@ class SGDClassifier(SGDEstimator, Classifier):
         choice("loss", self.loss, (*_MARGIN_LOSSES, *_RESIDUAL_LOSSES))
         return _MARGIN_LOSSES.get(self.loss) or self._residual_loss()
 
-    def _model(self, data: Data, y: Array, weights: Array | None, output: int | None = None) -> LinearModel:
-        return super()._model(data, 2.0 * y - 1, weights, output)
+    def _model(
+        self, data: Data, y: Array, weights: Any, output: int | None = None, loss: losses.Loss | None = None
+    ) -> LinearModel:
+        return super()._model(data, y if loss else 2.0 * y - 1, weights, output, loss)
+
+    def _grouped_models(self, data: Data) -> list[LinearModel]:
+        count = len(self.classes_)
+        is_plain = self.class_weight is None and data.offset is None and self._method is None
+        if count == 2 or not is_plain or is_dask(data.X):
+            return []
+        # A dense row fills the registers with one class, so those are better on a thread each.
+        if not (len(self._streams) < count if self._streams else data.X.is_sparse):
+            return []
+        groups = [AgainstRest(self._loss(), classes) for classes in class_groups(count)]
+        return [self._model(data, data.y, data.weights, loss=loss) for loss in groups]
 
 
 @parameters
-class SGDRegressor(SGDEstimator, Regressor):
+class SGDRegressor(ChunkEstimator, Regressor):
     """Minimise the mean loss + alpha times the penalty. The "poisson" and "gamma" losses have a log link.
 
     The step is derived from the data, so features need no scaling, unless `learning_rate` is "constant" or

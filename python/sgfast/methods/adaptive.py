@@ -11,8 +11,7 @@ from .._native import core
 from .._validation import Array, number
 from ..problems import LinearModel
 from ..problems.base import Problem, Trait
-from ..runs import Settings
-from ..runs.stochastic import StochasticRun
+from ..runs.feed import Feed
 from ..schedules import Polynomial, Schedule
 from .sgd import mean_curvature
 from .stochastic import StochasticMethod, call_work, first_value, row_work
@@ -130,7 +129,7 @@ class AdaptivePlan:
     epsilon: float
     may_share_l2: bool = True  # Among the rows that store a feature, which takes having them all.
 
-    def run(self, problem: Problem, settings: Settings, objective: Any, state: Any) -> StochasticRun:
+    def feed(self, problem: Problem, seed: int, objective: Any, state: Any) -> Feed:
         method = self.method
         assert method.step is not None
         scaling = core.DiagonalScaling(*method._rule(), self.epsilon, self.unit, self.shift)
@@ -140,16 +139,7 @@ class AdaptivePlan:
             and isinstance(problem, LinearModel)
             and problem._matrix.is_sparse
         )
-        sampler = method._sampler(problem, objective, settings.seed)
+        sampler = method._sampler(problem, objective, seed)
         solver = core.scaled_gradient(objective, state, sampler, scaling, is_sparse)
         update_work = call_work(problem) + (0 if is_sparse else 4 * objective.size)
-        return StochasticRun(
-            problem,
-            method,
-            settings,
-            solver,
-            method.step,
-            method._batches(problem),
-            update_work,
-            row_work(problem),
-        )
+        return Feed(problem, solver, method.step, method._batches(problem), update_work, row_work(problem))

@@ -10,8 +10,7 @@ from .._native import core
 from .._validation import Array, choice, number
 from ..problems import LinearModel
 from ..problems.base import Problem, Trait
-from ..runs import Settings
-from ..runs.stochastic import StochasticRun
+from ..runs.feed import Feed
 from ..schedules import Polynomial, Schedule
 from .preconditioners import check_preconditioner, fixed_preconditioner, is_named, preconditioner_needs
 from .probing import probed_step
@@ -19,7 +18,7 @@ from .stochastic import StochasticMethod, call_work, first_value, row_work
 
 _DECAY = 0.75  # A derived step falls as this power of the update count.
 _AVERAGE_POWER = 4.0  # And its average weights the k-th iterate by k to this power.
-_FITTED_CURVATURE = 0.25  # Near the optimum, as a share of the safe curvature at the start.
+FITTED_CURVATURE = 0.25  # Near the optimum, as a share of the safe curvature at the start.
 
 
 @dataclass(frozen=True)
@@ -77,10 +76,10 @@ class Plan:
     average_power: float | None = None
     coherence: float = 0.0  # The share of a row's smoothness that batching does not average away.
 
-    def run(self, problem: Problem, settings: Settings, objective: Any, state: Any) -> StochasticRun:
+    def feed(self, problem: Problem, seed: int, objective: Any, state: Any) -> Feed:
         method = self.method
         assert method.step is not None
-        sampler = method._sampler(problem, objective, settings.seed)
+        sampler = method._sampler(problem, objective, seed)
         options = core.StochasticOptions(self.average_power, self.is_derived)
         size = objective.size
 
@@ -89,9 +88,9 @@ class Plan:
         if isinstance(problem, LinearModel) and goes_by_rows and self._decays_unevenly(problem):
             solver = core.UnevenDecay(objective, state, sampler, options, self.preconditioner)
             # It folds its decay into every feature each time that has taken 40% of a weight.
-            update_work = 10 * row_work(problem) + 20 * size * min(self._first_decay(problem), 1)
+            update_work = 10 * row_work(problem) + 20 * size * min(self._first_decay(objective), 1)
         elif isinstance(problem, LinearModel) and goes_by_rows:
-            period = self._penalty_period(problem)
+            period = self._penalty_period(problem, objective)
             solver = core.RowGradient(
                 objective, state, sampler, options, self.preconditioner, period, self.coherence
             )
@@ -103,16 +102,7 @@ class Plan:
             update_work = call_work(problem) + (
                 size if is_named(method.preconditioner, None, "diagonal") else size**2
             )
-        return StochasticRun(
-            problem,
-            method,
-            settings,
-            solver,
-            method.step,
-            method._batches(problem),
-            update_work,
-            row_work(problem),
-        )
+        return Feed(problem, solver, method.step, method._batches(problem), update_work, row_work(problem))
 
     def _goes_by_rows(self, problem: LinearModel) -> bool:
         """Whether the per-row loop applies, and beats the threaded one, which costs O(d) an update."""
@@ -136,32 +126,35 @@ class Plan:
         is_uneven = np.ndim(problem.l2) > 0 or (self.method.preconditioner is not None and problem.l2 > 0)
         return bool(is_uneven) and problem._matrix.is_sparse and not (self.is_derived or problem._has_l1)
 
-    def _first_decay(self, problem: LinearModel) -> float:
+    def _first_decay(self, objective: Any) -> float:
         """The largest share of a weight that the first update's l2 takes away."""
         assert self.method.step is not None
-        return first_value(self.method.step) * float((self.preconditioner.scale * problem._l2).max())
+        return first_value(self.method.step) * self.preconditioner.largest_decay(objective)
 
-    def _penalty_period(self, problem: LinearModel) -> int:
+    def _penalty_period(self, problem: LinearModel, objective: Any) -> int:
         """Updates between O(d) settlements of the penalty: many enough to be cheap, yet accurate."""
         if not self.is_derived or self.average_power == 0:
             return 1
         one_sweep = problem.size / (row_work(problem) * first_value(self.method.batch_size))
         cheap = max(16 * one_sweep, 256 / first_value(self.method.batch_size))
-        accurate = min(1 / max(self._first_decay(problem), 1e-9), problem.n_samples / 4)
+        accurate = min(1 / max(self._first_decay(objective), 1e-9), problem.n_samples / 4)
         return max(1, round(max(one_sweep, min(cheap, accurate))))
+
+
+def averaging(method: SGD, problem: Problem) -> float | None:
+    """The power of k by which the k-th iterate counts in the average, if there is one."""
+    if method.average != "auto":
+        return 0.0 if method.average else None
+    # An average would blur the zeros of l1.
+    return _AVERAGE_POWER if method.step is None and problem._has(Trait.NO_L1) else None
 
 
 def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Plan:
     is_derived = method.step is None
     is_linear = isinstance(problem, LinearModel)
-    kind, average = method.preconditioner, method.average
+    kind, average_power = method.preconditioner, averaging(method, problem)
     if is_named(kind, "auto"):
         kind = "diagonal" if is_derived and is_linear else None
-    if average == "auto":
-        # An average would blur the zeros of l1.
-        average_power = _AVERAGE_POWER if is_derived and problem._has(Trait.NO_L1) else None
-    else:
-        average_power = 0.0 if average else None
     method = replace(method, preconditioner=kind, average=average_power is not None)
     if not isinstance(problem, LinearModel):
         preconditioner = fixed_preconditioner(method.preconditioner, objective, start)
@@ -174,7 +167,7 @@ def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Pla
     needs_curvature = is_derived or method.preconditioner is not None
     curvature = mean_curvature(objective, start) if needs_curvature else 1.0
     if is_derived:
-        curvature *= _FITTED_CURVATURE
+        curvature *= FITTED_CURVATURE
     if is_named(method.preconditioner, None, "diagonal"):
         preconditioner = row_metric(problem, objective, method.preconditioner, curvature)
     else:
@@ -184,29 +177,32 @@ def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Pla
 
     batch = min(first_value(method.batch_size), problem.n_samples)
     row_smoothness, smoothness = _smoothness(problem, objective, start, method, preconditioner, curvature)
-    return derived_plan(method, preconditioner, average_power, row_smoothness, smoothness, batch)
+    return derived_plan(method, kind, preconditioner, average_power, row_smoothness, smoothness, batch)
 
 
 def derived_plan(
     method: SGD,
+    kind: Any,
     preconditioner: Any,
     average_power: float | None,
     row_smoothness: float,
     smoothness: float,
     batch: float,
 ) -> Plan:
-    """From the smoothness of a row's loss and of the objective, in the preconditioner's units."""
+    """From the smoothness of a row's loss and of the objective, in the units of a compiled preconditioner."""
     initial = 1 / (smoothness + row_smoothness / batch)
     # Once noise is all that is left, a batch's step is that of its rows taken one by one.
     scale = ((batch / max(row_smoothness, 30.0)) ** (1 - _DECAY) / initial) ** (1 / _DECAY)
     step = Polynomial((1 - method.momentum) * initial, _DECAY, max(scale, 10.0))
-    return Plan(
-        replace(method, step=step), preconditioner, True, average_power, min(1.0, smoothness / row_smoothness)
-    )
+    method = replace(method, step=step, average=average_power is not None, preconditioner=kind)
+    return Plan(method, preconditioner, True, average_power, min(1.0, smoothness / row_smoothness))
 
 
 def mean_curvature(objective: Any, x: Array) -> float:
-    curvature = objective.mean_curvature(x)
+    return usable_curvature(objective.mean_curvature(x))
+
+
+def usable_curvature(curvature: float) -> float:
     return curvature if 0 < curvature < math.inf else 1.0
 
 
@@ -226,7 +222,7 @@ def _smoothness(
             moments.spread + (moments.mean - preconditioner.shift) ** 2, [1.0] * problem.intercept
         )
         rows = curvature * float((preconditioner.scale * squares).sum())
-        penalty = float((preconditioner.scale * problem._l2).max())
+        penalty = preconditioner.largest_decay(objective)
     elif isinstance(method.preconditioner, str):
         rows, penalty = float(problem.n_features + problem.intercept), 1.0
     else:

@@ -8,7 +8,8 @@ from .._validation import Array, choice, integer
 from ..problems import LinearModel
 from ..problems.base import Problem
 from ..runs import Run, Settings
-from ..schedules import Schedule, tabulate
+from ..runs.stochastic import StochasticRun
+from ..schedules import Polynomial, Schedule, tabulate
 from .base import Method, check_step
 
 _PYTHON_WORK = 1e6  # A call of the user's code may take any time, so few go into one piece of a run.
@@ -21,13 +22,14 @@ class StochasticMethod(Method):
 
     @abstractmethod
     def _plan(self, problem: Problem, objective: Any, start: Array) -> Any:
-        """Derive what was left out. The plan has `method` and `run(problem, settings, objective, state)`."""
+        """Derive what was left out. The plan has `method` and `feed(problem, seed, objective, state)`."""
 
     def _run(self, problem: Problem, settings: Settings) -> Run:
         objective = problem._objective(settings)
         start = problem._start(settings, textbook=self.step is not None)
         plan = self._plan(problem, objective, start)
-        return plan.run(problem, settings, objective, core.StochasticState(start))
+        feed = plan.feed(problem, settings.seed, objective, core.StochasticState(start))
+        return StochasticRun(problem, plan.method, settings, feed)
 
     def __post_init__(self) -> None:
         check_step(self.step)
@@ -48,6 +50,8 @@ class StochasticMethod(Method):
 
 
 def first_value(schedule: float | Schedule) -> float:
+    if type(schedule) is Polynomial:
+        return schedule.initial
     first = tabulate("step or batch_size", schedule, 0, 1)[0] if callable(schedule) else schedule
     return max(float(first), 1e-300)
 

@@ -11,6 +11,7 @@ from .._validation import Array, choice, integer, number
 from ..problems import LinearModel
 from ..problems.base import Problem, Trait
 from ..runs import DEFAULT_TOL, Run, Settings
+from ..runs.feed import Feed
 from ..runs.monitored import MonitoredRun
 from ..runs.stochastic import StochasticRun
 from .base import Method
@@ -171,9 +172,8 @@ class _AnchoredRun(StochasticRun):
         solver = self._solver_from(problem, core.StochasticState(start), settings.seed)
         is_dense = not is_named(method.preconditioner, None, "diagonal")
         update_work = call_work(problem) + len(start) ** (2 if is_dense else 1)
-        super().__init__(
-            problem, method, settings, solver, step, sgd._batches(problem), update_work, row_work(problem)
-        )
+        feed = Feed(problem, solver, step, sgd._batches(problem), update_work, row_work(problem))
+        super().__init__(problem, method, settings, feed)
         self.tol = DEFAULT_TOL if settings.tol is None else settings.tol
         self._first_value: float | None = None
         self._best = math.inf, start
@@ -222,9 +222,10 @@ class _AnchoredRun(StochasticRun):
             self._retreat()
 
     def _retreat(self) -> None:
-        self._step = first_value(self._step) / 2
-        self.method = replace(self.method, step=self._step)
+        feed = self._feed
+        feed.step = first_value(feed.step) / 2
+        self.method = replace(self.method, step=feed.step)
         state = core.StochasticState(self._best[1], updates=self.updates + self.solver.diverged)
-        self.solver = self._solver_from(self.problem, state, self.settings.seed ^ self.updates)
+        self.solver = feed.solver = self._solver_from(self.problem, state, self.settings.seed ^ self.updates)
         self.solver.drop_anchor()
         self._checked = None

@@ -3,14 +3,13 @@
 import copy
 import math
 from collections.abc import Generator
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
 from .._native import core
 from ..runs import Answer, Run, Settings, Verdict
+from ..runs.feed import Feed
 from ..runs.monitored import MonitoredRun
-from ..runs.stochastic import StochasticRun
 from .model import PiecewiseModel
 from .piece import Digest, Piece
 from .stream import Stream, helper_thread
@@ -36,8 +35,9 @@ class _StreamRun(MonitoredRun):
         self._upcoming: Piece | None = None
         self._pieces_begun = 0
         self._rows_seen = 0
-        self._begin(core.StochasticState(start))
-        self.epoch_updates = math.ceil(self._run.epoch_updates * problem.n_samples / self._rows)
+        self._state = core.StochasticState(start)
+        self._begin()
+        self.epoch_updates = math.ceil(self._feed.epoch_updates * problem.n_samples / self._rows)
 
     def _read_for_ever(self) -> Generator[Piece | None, None, None]:
         """The pieces that have weight, and None after each pass."""
@@ -51,19 +51,19 @@ class _StreamRun(MonitoredRun):
             digest.require(self.problem._facts.digest)
             yield None
 
-    def _begin(self, state: Any) -> None:
+    def _begin(self) -> None:
         problem = self.problem
         piece = self._upcoming or next(self._pieces)
         assert piece is not None and piece.model is not None
         self._upcoming, self._has_looked_ahead = None, False
         self._rows = piece.model.n_samples
         part = problem._whole.part(piece)._with_penalty(problem.l2, problem.l1)
-        settings = replace(self.settings, seed=(self.settings.seed + self._pieces_begun * 2**32) % 2**64)
+        seed = (self.settings.seed + self._pieces_begun * 2**32) % 2**64
         # A row's weight counts relative to the mean of all the rows, not of its piece.
-        objective = problem._whole.objective(part, settings.seed, problem.n_samples / self._rows)
+        objective = problem._whole.objective(part, seed, problem.n_samples / self._rows)
         self._pieces_begun += 1
-        self._run: StochasticRun = self._plan.run(part, settings, objective, state)
-        self.solver = self._run.solver
+        self._feed: Feed = self._plan.feed(part, seed, objective, self._state)
+        self.solver = self._feed.solver
 
     @property
     def passes(self) -> float:
@@ -73,22 +73,23 @@ class _StreamRun(MonitoredRun):
         return math.inf, 100 if self.tol > 0 else 10
 
     def _advance(self, max_updates: int, max_passes: float) -> None:
-        if self._run.passes >= 1:
-            self._begin(self.solver.state())
-        before = self._run.passes
+        if self._feed.passes >= 1:
+            self.solver.finish()
+            self._begin()
+        before = self._feed.passes
         share = min(1 - before, max_passes * self.problem.n_samples / self._rows)
         if self._has_looked_ahead:
-            self._run._advance(max_updates, share)
+            self._feed.advance(max_updates, share)
         else:
             with helper_thread() as helper:
-                work = helper.submit(self._run._advance, max_updates, share)
+                work = helper.submit(self._feed.advance, max_updates, share)
                 self._upcoming, self._has_looked_ahead = next(self._pieces), True
                 work.result()
-        self._rows_seen += round((self._run.passes - before) * self._rows)
+        self._rows_seen += round((self._feed.passes - before) * self._rows)
 
     def finish(self, verdict: Verdict) -> Answer:
         """Measuring the gap reads the source again, so this run lets go of it and of its pieces."""
         self.solver = SimpleNamespace(x=self.x, updates=self.updates)
         self._pieces.close()
-        del self._run, self._upcoming
+        del self._feed, self._upcoming
         return super().finish(verdict)

@@ -297,9 +297,15 @@ class LinearModel(Problem):
     def _head_start(self) -> Array:
         x = np.zeros(self.size)
         if self.intercept:
-            guess = np.atleast_1d(self._best_constant())
-            x[-self.n_outputs :][: len(guess)] = guess
+            x[-self.n_outputs :] = self._first_intercepts()
         return x
+
+    def _first_intercepts(self) -> Array:
+        intercepts = np.zeros(self.n_outputs)
+        if self.intercept:
+            guess = np.atleast_1d(self._best_constant())
+            intercepts[: len(guess)] = guess
+        return intercepts
 
     def _best_constant(self) -> Any:
         return self.loss._intercept(self._y, self._weights, self._offset)

@@ -16,7 +16,7 @@ from .stationarity import ENDLESS, STUCK, Stationarity
 if TYPE_CHECKING:
     from ..methods import Method
 
-_DIVERGED = Verdict(Status.DIVERGED, "the iterates blew up; take a smaller step, or leave it to be derived")
+DIVERGED = Verdict(Status.DIVERGED, "the iterates blew up; take a smaller step, or leave it to be derived")
 _BLOWN_UP = 1e6  # Times the value at the start.
 _CHECK_SPACING = 8  # Checks are apart by about one part in this many of the updates so far.
 
@@ -59,7 +59,7 @@ class MonitoredRun(Run):
             max_updates = min(max_updates, self._next_check - self.updates)
         self._advance(max_updates, max_passes)
         if getattr(self.solver, "diverged", False):
-            self.verdict = _DIVERGED
+            self.verdict = DIVERGED
         elif self.tol > 0 and self.updates == self._next_check:
             self._check()
 
@@ -98,10 +98,10 @@ class MonitoredRun(Run):
         x = self.x
         settings = replace(self.settings, tol=self.tol or DEFAULT_TOL)
         answer = self.problem._assess(x, settings) if self._test is None else self._test.assess(x)
-        if verdict is _DIVERGED or self._has_blown_up(answer.value):
+        if verdict is DIVERGED or self._has_blown_up(answer.value):
             if not math.isfinite(answer.value):
                 x = self._start
-            return Answer(_DIVERGED, x, self.evaluate(x)[0], math.inf)
+            return Answer(DIVERGED, x, self.evaluate(x)[0], math.inf)
         may_overrule = verdict.status in (Status.LIMIT, Status.STALLED) and self.settings.tol != 0
         is_decided = answer.verdict.status is not Status.LIMIT
         return answer if may_overrule and is_decided else answer._replace(verdict=verdict)
