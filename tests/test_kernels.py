@@ -43,7 +43,7 @@ def test_products(storage, shape):
         (1, True, 3),
         (2, True, 2),
         (5, False, 3),
-        (19, True, 1),
+        *((outputs, True, 1) for outputs in (3, 7, 9, 16, 17, 19)),
     ]:
         reference = Reference(X, np.zeros(shape[0]), "squared", intercept=intercept)
         whole, chosen = reference.model()._design(), rng.integers(shape[0], size=shape[0] + 2)
@@ -52,6 +52,16 @@ def test_products(storage, shape):
             with using_threads(threads):
                 assert_close(design.multiply(W.ravel(), outputs), (A @ W).ravel())
                 assert_close(design.multiply_transposed(R.ravel(), outputs), (A.T @ R).ravel())
+
+
+@pytest.mark.parametrize("features", [*range(1, 34), 47, 48, 60, 254, 255, 256, 300])
+@pytest.mark.parametrize("storage", STORAGES[:2])
+def test_gram_matrices_of_every_width(storage, features):
+    rng = np.random.default_rng(0)
+    X = random_matrix(rng, (700, features), storage)
+    rows, weights, shift = rng.integers(700, size=601), rng.random(601), rng.normal(size=features)
+    A = np.column_stack([X[rows] - shift, np.ones(601)])
+    assert_close(core.shifted_gram(core.Design(X, True).select(rows), weights, shift), A.T * weights @ A)
 
 
 @pytest.mark.parametrize("shape", [shape for shape in SHAPES[1:] if shape[1] < 1000], ids=str)

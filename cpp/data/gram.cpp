@@ -8,14 +8,14 @@
 #include "base/parallel.hpp"
 #include "data/block_kernels.hpp"
 #include "data/columns.hpp"
+#include "data/outer_products.hpp"
 
 namespace sgfast {
 namespace {
 
-template <class Scalar>
-using Table = Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic>;
-
 constexpr Index kPanelRows = 256;
+constexpr Index kFewColumns = 12;
+constexpr Index kShortVector = 256;  // Beyond this, Eigen's product is as quick as outer products.
 
 Index width_of(const Design& design, const Frame& frame) {
   return std::ssize(frame.features) + static_cast<Index>(design.intercept());
@@ -28,6 +28,8 @@ int tasks_for(const Design& design, double work, double entries) {
   return std::min(threads_for(work), static_cast<int>(std::clamp(copies, 2.0, 1024.0)));
 }
 
+// `panel` comes with at least as many rows as the frame has columns, and gets a column for each
+// row.
 template <class Scalar>
 void gather_scaled(const Design& design, Range block, const Vector& weights, const Frame& frame,
                    const Vector& scale, Table<Scalar>& panel) {
@@ -37,8 +39,7 @@ void gather_scaled(const Design& design, Range block, const Vector& weights, con
       !design.is_sparse() && chosen > 0 && frame.features.back() - left + 1 == chosen;
   const Indices places =
       design.is_sparse() ? places_of(frame.features, design.features()) : Indices();
-  panel.resize(width_of(design, frame), block.size());
-  if (design.is_sparse()) panel.setZero();
+  if (design.is_sparse() || panel.cols() != block.size()) panel.setZero(panel.rows(), block.size());
   const auto stretch_of = [&](auto row) {
     return DenseRow<std::decay_t<decltype(*row.values)>>{row.values + left, chosen};
   };
@@ -67,6 +68,17 @@ void gather_scaled(const Design& design, Range block, const Vector& weights, con
   });
 }
 
+void find_upcoming(const Design& design, Range block, UpcomingRows& upcoming) {
+  upcoming.starts.resize(block.size());
+  design.visit([&](const auto& rows) {
+    upcoming.bytes = (design.features() - 1) * sizeof(*rows[0].values);
+    for (Index i = 0; i < block.size(); ++i) {
+      const auto row = rows[std::min(block.end + i, design.rows() - 1)];
+      upcoming.starts[i] = reinterpret_cast<const char*>(row.values);
+    }
+  });
+}
+
 // Sums in Scalar over a few thousand rows at a time, and in double across them.
 template <class Scalar>
 Matrix dense_gram(const Design& design, const Vector& weights, const Frame& frame,
@@ -74,35 +86,44 @@ Matrix dense_gram(const Design& design, const Vector& weights, const Frame& fram
   constexpr Index kRowsPerFlush = std::is_same_v<Scalar, float> ? 1 << 15 : Index{1} << 62;
   const Index width = width_of(design, frame);
   const int tasks = tasks_for(design, design.rows() * (width + square(width) / 32), square(width));
+  const bool is_short = width <= kShortVector;
+  const Index height = is_short ? padded<Scalar>(width) : width;
   std::vector<Table<Scalar>> partials(tasks);
   Matrix total(width, width);
   for (Index done = 0; done == 0 || done < design.rows();) {
     const Index count = std::min(kRowsPerFlush, (design.rows() - done) / tasks + 1) * tasks;
     parallel(tasks, [&](int task) {
       const Range mine = share(std::min(count, design.rows() - done), task, tasks);
-      partials[task].setZero(width, width);
-      Table<Scalar> panel;
+      partials[task].setZero(height, height);
+      Table<Scalar> panel(height, 0);
+      UpcomingRows upcoming;
       for (Index first = mine.begin; first < mine.end; first += kPanelRows) {
         checkpoint();
         const Range block{done + first, done + std::min(first + kPanelRows, mine.end)};
         gather_scaled(design, block, weights, frame, scale, panel);
-        partials[task].template selfadjointView<Eigen::Lower>().rankUpdate(panel);
+        if (is_short) {
+          find_upcoming(design, block, upcoming);
+          add_outer_products(panel, width, upcoming, partials[task]);
+        } else {
+          partials[task].template selfadjointView<Eigen::Lower>().rankUpdate(panel);
+        }
       }
     });
     parallel_ranges(width, square(width) / 2, [&](Range range) {
       auto columns = total.middleCols(range.begin, range.size());
       if (done == 0) columns.setZero();
       for (const auto& partial : partials) {
-        columns += partial.middleCols(range.begin, range.size()).template cast<double>();
+        columns += partial.block(0, range.begin, width, range.size()).template cast<double>();
       }
     });
     done += count;
   }
+  total.triangularView<Eigen::StrictlyUpper>().setZero();
   return total;
 }
 
-// With few columns, a general matrix product spends its time packing. This copies a stretch of each
-// column, and takes their dot products.
+// A few columns would leave registers half empty. This copies a stretch of each column, and takes
+// their dot products.
 Matrix narrow_gram(const Design& design, const Vector& weights, const Frame& frame) {
   constexpr Index kStretch = 248;  // Not a power of two, whose columns would evict each other.
   const Index width = width_of(design, frame);
@@ -233,7 +254,7 @@ void add_sparse_feature(SparseRow<double, std::uint32_t> column, double weight, 
 Gram gram(const Design& design, const Vector& weights, const Frame& frame) {
   if (design.is_sparse()) return sparse_gram(design, weights, frame);
   const Index width = width_of(design, frame);
-  if (width <= kNarrowGram) return {narrow_gram(design, weights, frame), Matrix(width, 0), {}};
+  if (width <= kFewColumns) return {narrow_gram(design, weights, frame), Matrix(width, 0), {}};
   return {dense_gram<double>(design, weights, frame, Vector::Ones(width)), Matrix(width, 0), {}};
 }
 
@@ -263,7 +284,7 @@ Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights
   std::vector<Matrix> partials(tasks);
   parallel(tasks, [&](int task) {
     Matrix& sums = partials[task].setZero(design.rows(), design.rows());
-    Matrix panel;
+    Matrix panel(std::min(kPanelFeatures, design.features()) + 1, 0);
     for (Index first = task * kPanelFeatures; first < design.features();
          first += tasks * kPanelFeatures) {
       checkpoint();
@@ -284,6 +305,7 @@ Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights
 
 void gather(const Design& design, Range block, const Vector& weights, const Frame& frame,
             Matrix& destination) {
+  destination.resize(width_of(design, frame), block.size());
   gather_scaled(design, block, weights, frame, Vector::Ones(width_of(design, frame)), destination);
 }
 
