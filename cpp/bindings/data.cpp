@@ -52,12 +52,12 @@ void interleave(const std::vector<py::array>& columns, py::array destination) {
 }
 
 Array<Index> renumber(const py::array& columns, Index features, const Array<Index>& also,
-                      py::array places) {
+                      Index most, py::array places) {
   const Indices kept = with_position_type(columns, [&](auto position) {
     auto* const destination = static_cast<decltype(position)*>(places.mutable_data());
     const std::span sources(items(columns, position), columns.size());
     const py::gil_scoped_release release;
-    return renumber_columns(sources, features, as_span(also), destination);
+    return renumber_columns(sources, features, as_span(also), most, destination);
   });
   return Array<Index>(std::ssize(kept), kept.data());
 }

@@ -91,6 +91,7 @@ void bind_problems(py::module_& module) {
   bind_losses(module);
   bind_preconditioners(module);
 
+  module.attr("fewest_to_eliminate") = kFewestToEliminate;
   py::class_<Point>(module, "Point")
       .def_readonly("x", &Point::x)
       .def_readonly("value", &Point::value)

@@ -111,13 +111,13 @@ ColumnMoments column_moments(const Design& design, const Vector& weights) {
           sums[0].col(0)};
 }
 
-Range exclusive_run(const Design& design) {
+Range exclusive_run(const Design& design, Index count) {
   if (!design.is_sparse()) return {};
   // A run that reaches feature j cannot begin before earliest[j].
-  const int tasks = threads_for(design.work());
+  const int tasks = threads_for(design.work() * count / design.rows());
   std::vector<Indices> earliest(tasks, Indices(design.features()));
   parallel(tasks, [&](int task) {
-    const Range mine = share(design.rows(), task, tasks);
+    const Range mine = share(count, task, tasks);
     design.visit([&](const auto& rows) {
       for (Index i = mine.begin; i < mine.end; ++i) {
         const auto row = rows[i];

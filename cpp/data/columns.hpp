@@ -22,8 +22,9 @@ struct ColumnMoments {
 
 ColumnMoments column_moments(const Design& design, const Vector& weights);
 
-// The longest run of features of which no row stores two, such as the levels of one category.
-Range exclusive_run(const Design& design);
+// The longest run of features of which none of the first `count` rows stores two, such as the
+// levels of one category.
+Range exclusive_run(const Design& design, Index count);
 
 // A copy of some shifted features, one after another, and then of the intercept's ones.
 struct ColumnStore {

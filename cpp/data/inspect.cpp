@@ -81,7 +81,7 @@ bool is_canonical(const Position* columns, const Position* starts, Index rows, I
 // One bit a feature stays in cache where a table of places would not.
 template <class Position>
 Indices renumber_columns(std::span<const Position> columns, Index features, IndexSpan also,
-                         Position* places) {
+                         Index most, Position* places) {
   const auto bit = [](std::uint64_t j) { return std::uint64_t{1} << j % 64; };
   std::vector<std::uint64_t> words(features / 64 + 1);
   for (const std::uint64_t j : columns) words[j / 64] |= bit(j);
@@ -90,6 +90,7 @@ Indices renumber_columns(std::span<const Position> columns, Index features, Inde
   Indices earlier(words.size() + 1);
   for (std::size_t word = 0; word < words.size(); ++word)
     earlier[word + 1] = earlier[word] + std::popcount(words[word]);
+  if (earlier.back() > most) return {};
   // Listing a fixed number of bits at a time, and overwriting the surplus, spares the branches.
   constexpr Index kStride = 4;
   Indices kept(earlier.back() + kStride);
@@ -136,8 +137,10 @@ template std::pair<double, double> magnitude_range(const double*, Index);
 template std::pair<double, double> magnitude_range(const float*, Index);
 template bool is_canonical(const std::int32_t*, const std::int32_t*, Index, Index);
 template bool is_canonical(const std::int64_t*, const std::int64_t*, Index, Index);
-template Indices renumber_columns(std::span<const std::int32_t>, Index, IndexSpan, std::int32_t*);
-template Indices renumber_columns(std::span<const std::int64_t>, Index, IndexSpan, std::int64_t*);
+template Indices renumber_columns(std::span<const std::int32_t>, Index, IndexSpan, Index,
+                                  std::int32_t*);
+template Indices renumber_columns(std::span<const std::int64_t>, Index, IndexSpan, Index,
+                                  std::int64_t*);
 template void interleave_columns(const std::vector<const double*>&, Index, double*);
 template void interleave_columns(const std::vector<const float*>&, Index, float*);
 

@@ -14,9 +14,10 @@ template <class Position>
 bool is_canonical(const Position* columns, const Position* starts, Index rows, Index features);
 
 // Lists the features that occur in `columns` or in `also`, and writes each column's place there.
+// It gives up, and lists none, if there are more than `most`.
 template <class Position>
 Indices renumber_columns(std::span<const Position> columns, Index features, IndexSpan also,
-                         Position* places);
+                         Index most, Position* places);
 
 // Copies a matrix held as separate columns into row order, a cache-sized tile at a time.
 template <class Value>

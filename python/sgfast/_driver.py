@@ -58,7 +58,9 @@ def minimize(
     with using_threads(checked_threads(n_threads)):
         narrowing = Narrowing.if_worthwhile(problem, method, [settings.x0])
         watcher = Watcher(record, narrowing.callback(callback), progress)
-        run = start_run(narrowing.model(problem), method, replace(settings, x0=narrowing.narrow(settings.x0)))
+        if settings.x0 is not None:
+            settings = replace(settings, x0=narrowing.narrow(settings.x0))
+        run = start_run(narrowing.model(problem), method, settings)
         return narrowing.widened(drive(run, limits, watcher))
 
 

@@ -34,11 +34,14 @@ class Matrix:
         design = self.design(True) if rows is None else self.design(True).select(rows)
         return design.multiply(table.ravel(), table.shape[1]).reshape(-1, table.shape[1])
 
-    def narrowed(self, also: Any = ()) -> tuple["Matrix", Any]:
-        """A sparse matrix on only the features that it stores and `also` those, and that list."""
+    def narrowed(self, also: Any = (), most: int = 2**62) -> tuple["Matrix", Any]:
+        """A sparse matrix on only the features that it stores and `also` those, and that list.
+
+        The list is empty, and the matrix of no use, if there are more than `most`.
+        """
         assert self.columns is not None
-        columns = np.empty_like(self.columns)
-        features = core.renumber_columns(self.columns, self.shape[1], np.asarray(also, np.intp), columns)
+        columns, width = np.empty_like(self.columns), self.shape[1]
+        features = core.renumber_columns(self.columns, width, np.asarray(also, np.intp), most, columns)
         return Matrix((self.shape[0], len(features)), self.values, columns, self.starts), features
 
     def as_array(self) -> Any:
@@ -74,7 +77,7 @@ def as_matrix(X: Any, checks_values: bool = True) -> Matrix:
 
 def _float_type(dtype: np.dtype[Any]) -> type:
     """The smaller type if it holds every value exactly."""
-    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
 
 
 def _row_ordered(X: NDArray[Any]) -> NDArray[Any]:
@@ -105,7 +108,7 @@ def _csr(X: Any) -> Matrix:
         or not X.indptr[-1] <= min(len(values), len(X.indices))
     ):
         raise ValueError("X is a corrupt CSR matrix: indptr does not match its shape, indices and data")
-    if (backwards := X.indptr[1:] < X.indptr[:-1]).any():
+    if np.count_nonzero(backwards := X.indptr[1:] < X.indptr[:-1]):
         raise ValueError(f"X is a corrupt CSR matrix: indptr decreases at row {np.argmax(backwards)}")
 
     starts = in_place(X.indptr, index_type)

@@ -248,7 +248,7 @@ def result_from_sums(
 def _exact_where_cheap(model: LinearModel) -> Method | None:
     """A warm start is already near the optimum, where an exact factor saves the most iterations."""
     if model._is_ridge and all(map(model._has, (Trait.LINEAR, *Newton.needs))):
-        return LBFGS("cholesky") if 2 <= Costs(model, model._objective()).newton < 6 else None
+        return LBFGS("cholesky") if 2 <= Costs(model).newton < 6 else None
     return None
 
 

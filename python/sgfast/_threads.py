@@ -3,8 +3,8 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -39,15 +39,18 @@ def checked_threads(n_threads: int | None) -> int | None:
     return None if n_threads is None else integer("n_threads", n_threads, most=_MOST_THREADS)
 
 
-@contextmanager
-def using_threads(count: int | None = None) -> Iterator[None]:
+class using_threads:
     """Limit the core's threads within the calling Python thread."""
-    before = core.thread_limit()
-    core.set_thread_limit(count or default_threads())
-    try:
-        yield
-    finally:
-        core.set_thread_limit(before)
+
+    def __init__(self, count: int | None = None) -> None:
+        self._count = count
+
+    def __enter__(self) -> None:
+        self._before = core.thread_limit()
+        core.set_thread_limit(self._count or default_threads())
+
+    def __exit__(self, *exception: object) -> None:
+        core.set_thread_limit(self._before)
 
 
 def map_on_threads(

@@ -88,7 +88,7 @@ def refuse_rows(
     name: str, values: NDArray[Any], is_bad: NDArray[np.bool_], requirement: str, unit: str = "row"
 ) -> None:
     """Raise for the first entry of `values` that `is_bad`."""
-    if is_bad.any():
+    if np.count_nonzero(is_bad):  # Quicker than `any` on a small array.
         place = np.unravel_index(np.argmax(is_bad), is_bad.shape)
         raise ValueError(f"{name} must be {requirement}, but {unit} {place[0]} is {describe(values[place])}")
 

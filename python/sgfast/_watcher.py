@@ -83,8 +83,8 @@ class Watcher:
     def history(self, run: Run, final_value: float) -> History:
         if self._pending is None:
             self._add_row(run, time.perf_counter(), final_value, math.nan)
-        updates, *columns = np.array(self._rows, np.float64).reshape(-1, 5).T.copy()
-        return History(updates.astype(np.int64), *columns)
+        table = np.array(self._rows, np.float64, order="F").reshape(-1, 5).T
+        return History(table[0].astype(np.int64), table[1], table[2], table[3], table[4])
 
     def _add_row(self, run: Run, now: float, value: float, gradient_norm: float) -> None:
         if not self._rows or self._rows[-1][0] != run.updates:

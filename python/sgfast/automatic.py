@@ -29,8 +29,8 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
 
     A method gets as many again for each digit that it gains.
     """
-    may_use_dual = settings.x0 is None and all(map(problem._has, SDCA.needs))
     if problem.loss == hinge:
+        may_use_dual = _may_use_dual(problem, settings)
         if may_use_dual and _has_few_supports(problem):
             yield SDCA(), 240
         elif may_use_dual and _suits_dual_ascent(problem):
@@ -39,13 +39,14 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     if problem._has_l1:
         yield ProxNewton(), math.inf
 
-    costs = Costs(problem, problem._objective(settings))
-    factor_cost, factor = costs.best_factor
+    costs = Costs(problem)
     # Rows beyond the margin add nothing to the Hessian, and any factor is soon out of date.
     is_cheap = costs.newton < (6 if problem.loss == squared_hinge and problem._matrix.is_sparse else 2)
-    if is_cheap or (wants_every_digit(problem, settings) and factor_cost < math.inf):
+    if is_cheap or (wants_every_digit(problem, settings) and costs.best_factor[0] < math.inf):
         yield Newton(), math.inf
+    factor_cost, factor = costs.best_factor
     if costs.favours_diagonal:
+        may_use_dual = _may_use_dual(problem, settings)
         if problem._is_ridge and _is_well_conditioned(problem):
             yield LBFGS("diagonal"), 5
         elif may_use_dual and _has_few_supports(problem):
@@ -60,6 +61,10 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
         yield by_products, patience
     yield LBFGS(factor), 30 + factor_cost + (costs.newton if factor == "sampled" else math.inf)
     yield Newton(), math.inf
+
+
+def _may_use_dual(problem: LinearModel, settings: Settings) -> bool:
+    return settings.x0 is None and all(map(problem._has, SDCA.needs))
 
 
 def _suits_dual_ascent(problem: LinearModel) -> bool:

@@ -236,7 +236,8 @@ class LinearEstimator(DataReader):
         features = data.X.shape[1]
         tables = [x.reshape(features + self.fit_intercept, -1).T for x in points]
         coef = np.concatenate([table[:, :features] for table in tables])
-        intercept = np.concatenate([table[:, features:].sum(axis=1) for table in tables])
+        intercept = np.concatenate([table[:, -1] for table in tables])
+        intercept = intercept if self.fit_intercept else np.zeros(len(coef))
         self._set_coefficients(coef, intercept, data)
 
     # Predicting.

@@ -94,7 +94,7 @@ class Centred:
 def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
     """None if fitting the models apart is quicker, or if `tol` is beyond the digits of the products."""
     start, model, count = time.perf_counter(), models[0], len(models)
-    costs = Costs(model, model._objective())
+    costs = Costs(model)
     if costs.kernel < min(costs.newton, _WIDE_PASSES * max(count, 4)):
         fits = _by_rows(Centred(models))
     elif costs.newton < _TALL_PASSES * count:

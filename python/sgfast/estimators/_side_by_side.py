@@ -22,7 +22,7 @@ def are_better_apart(models: Sequence[LinearModel]) -> bool:
         return False
     is_large = model._matrix.is_sparse and model._matrix.values.size > THREADED_WORK
     is_enough = len(models) >= 2 * default_threads()
-    return is_large and is_enough and Costs(model, model._objective()).best_factor[0] == math.inf
+    return is_large and is_enough and Costs(model).best_factor[0] == math.inf
 
 
 def side_by_side(jobs: Sequence[Job]) -> list[Result]:

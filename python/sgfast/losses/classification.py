@@ -20,16 +20,18 @@ def _signs(y: Array, loss: str) -> Array:
 
 def _probabilities(y: Array, loss: str) -> Array:
     """Targets in [0, 1] as they are, and labels -1/+1 as 0/1."""
-    is_signed = y.min() == -1
-    is_bad = np.abs(y) != 1 if is_signed else (y < 0) | (y > 1)
-    if is_signed and (y == 0).any():
+    lowest = y.min()
+    if lowest >= 0 and y.max() <= 1:
+        return y
+    is_bad = np.abs(y) != 1 if lowest == -1 else (y < 0) | (y > 1)
+    if lowest == -1 and not y.all():
         is_bad = y < 0
     refuse_rows("y", y, is_bad, f"in [0, 1], or all -1/+1, for the {loss} loss")
-    return np.maximum(y, 0) if is_signed else y
+    return np.maximum(y, 0)
 
 
 def _has_fractions(y: Array) -> bool:
-    return bool(((y > 0) & (y < 1)).any())
+    return np.count_nonzero(y == 0) + np.count_nonzero(y == 1) < len(y)
 
 
 @dataclass(frozen=True)

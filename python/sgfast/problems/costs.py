@@ -7,6 +7,7 @@ too large to hold as infinite.
 import math
 from typing import Any
 
+from .._native import core
 from ..losses import squared
 from .base import Trait
 from .linear import LinearModel
@@ -19,11 +20,12 @@ _CONJUGATE_GRADIENT_PASSES = 80  # About what a diagonal preconditioner needs on
 
 
 class Costs:
-    def __init__(self, problem: LinearModel, objective: Any) -> None:
+    def __init__(self, problem: LinearModel, objective: Any = None) -> None:
         self._problem = problem
         self._is_sparse = problem._matrix.is_sparse
         self._length = problem._row_length + 1
-        self._eliminated = objective.eliminated_features()
+        is_wide = self._is_sparse and problem.n_features >= core.fewest_to_eliminate
+        self._eliminated = (objective or problem._objective()).eliminated_features() if is_wide else 0
         reading = problem.n_samples * (8 + self._length / (1 if self._is_sparse else 5))
         # With far more features than entries, the work on vectors is most of a pass.
         self._pass = reading * (1 + problem.n_outputs / 4) + 8 * problem.size

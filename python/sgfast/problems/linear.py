@@ -139,6 +139,12 @@ class LinearModel(Problem):
 
     # Variants that share X.
 
+    def __copy__(self) -> Self:
+        """Several times quicker than the default, which many small targets would notice."""
+        model = object.__new__(type(self))
+        model.__dict__ = vars(self).copy()
+        return model
+
     def _with_penalty(self, l2: Any, l1: Any) -> Self:
         model = copy.copy(self)
         model._set_penalty(l2, l1)
@@ -186,10 +192,11 @@ class LinearModel(Problem):
 
     def _set_penalty(self, l2: Any, l1: Any) -> None:
         self.l2, self.l1 = self._checked_penalty("l2", l2), self._checked_penalty("l1", l1)
-        ridged = int(np.count_nonzero(self.l2))
-        self._has_l1 = bool(np.count_nonzero(self.l1))
-        self._is_ridge = ridged == np.size(self.l2)
-        self._is_unpenalised = not self._has_l1 and ridged == 0
+        is_number = isinstance(self.l2, float)
+        ridged = self.l2 > 0 if is_number else np.count_nonzero(self.l2)
+        self._has_l1 = self.l1 > 0 if isinstance(self.l1, float) else bool(self.l1.any())
+        self._is_ridge = bool(ridged == (1 if is_number else self.n_features))
+        self._is_unpenalised = not (self._has_l1 or ridged)
 
     @property
     def _l2(self) -> Array:
@@ -207,8 +214,10 @@ class LinearModel(Problem):
         return columns
 
     def _checked_penalty(self, name: str, penalty: Any) -> Any:
-        if np.ndim(penalty) == 0:
-            checked: Any = number(name, np.asarray(penalty).item())
+        if type(penalty) is float:
+            checked: Any = number(name, penalty)
+        elif np.ndim(penalty) == 0:
+            checked = number(name, np.asarray(penalty).item())
         else:
             checked = nonnegative_array(name, penalty, self.n_features, "feature")
         return checked * (checked >= _FAINTEST_PENALTY)

@@ -35,17 +35,18 @@ class Narrowing:
         """Keeps the features that X stores and `also` those, unless that is most of them."""
         if not model._matrix.is_sparse:
             return Narrowing()
-        matrix, features = model._matrix.narrowed(also)
-        return Narrowing(model, matrix, features) if 0 < 2 * len(features) < model.n_features else Narrowing()
+        matrix, features = model._matrix.narrowed(also, most=(model.n_features - 1) // 2)
+        return Narrowing(model, matrix, features) if len(features) else Narrowing()
 
     @staticmethod
     def if_worthwhile(problem: Problem, method: Any, starts: Iterable[Array | None] = ()) -> "Narrowing":
         """It keeps every feature that has a coefficient in one of the `starts`."""
-        has_own_matrix = not isinstance(getattr(method, "preconditioner", None), str | None)
-        if has_own_matrix or not isinstance(problem, LinearModel) or not problem._has(Trait.LINEAR):
+        if not (isinstance(problem, LinearModel) and problem.n_features >= _FEWEST_FEATURES):
             return Narrowing()
-        width, entries = problem.n_features, problem._matrix.values.size
-        if not problem._matrix.is_sparse or width < max(_FEWEST_FEATURES, entries / _ENTRIES_PER_FEATURE):
+        has_own_matrix = not isinstance(getattr(method, "preconditioner", None), str | None)
+        if has_own_matrix or not (problem._has(Trait.LINEAR) and problem._matrix.is_sparse):
+            return Narrowing()
+        if (width := problem.n_features) < problem._matrix.values.size / _ENTRIES_PER_FEATURE:
             return Narrowing()
         tables = [x.reshape(-1, problem.n_outputs)[:width] for x in starts if x is not None]
         return Narrowing.to_stored(problem, features_in_use([table.T for table in tables]))
