@@ -119,7 +119,9 @@ void SDCA::survey() {
   gap = square(std::sqrt(excess) + std::sqrt(excess + std::max(sums[1], 0.0)));
   // The intercept can swing for ever between two sets of rows that take turns to be left out.
   const bool is_swinging = excess > 0 && gap > 0.7 * previous;
-  plan_sweeps(row_gaps, is_swinging ? 0 : 0.01);
+  // It also unsettles every row as it moves, so fewer are left out.
+  const double negligible = objective_.intercept() ? 0.001 : 0.01;
+  plan_sweeps(row_gaps, is_swinging ? 0 : negligible);
 }
 
 // Rows that hold a `negligible` share of the mean gap are left out,
