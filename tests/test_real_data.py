@@ -61,3 +61,11 @@ def test_flight_delays():
         result = sg.minimize(problem, method)
         assert result.converged
         assert result.fun == pytest.approx(21.764103, abs=1e-6)
+
+
+def test_rare_features_do_not_hold_up_an_l1_fit(data_folder):
+    X, y = load_svmlight_file(str(data_folder / "libsvm" / "w8a"))
+    result = sg.minimize(sg.LinearModel(X, y, loss="logistic", l1=1 / len(y)), tol=1e-6)
+    assert result.converged
+    assert result.fun == pytest.approx(0.05012249, rel=1e-6)  # As LIBLINEAR finds.
+    assert result.n_passes < 30

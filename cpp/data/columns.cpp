@@ -143,13 +143,14 @@ Indices places_of(const Indices& features, Index count) {
   return places;
 }
 
-ColumnStore::ColumnStore(const Design& design, const Indices& features, const Vector& shift) {
+ColumnStore::ColumnStore(const Design& design, const Indices& features, const Vector& shift,
+                         bool ones) {
   if (design.rows() > std::numeric_limits<std::uint32_t>::max()) {
     throw std::length_error("coordinate descent takes at most 2**32 - 1 rows");
   }
   const Indices places = places_of(features, design.features());
   const Index chosen = std::ssize(features);
-  const Index count = chosen + static_cast<Index>(design.intercept());
+  const Index count = chosen + static_cast<Index>(ones);
   const int tasks = threads_for(design.work());
   const auto for_entries = [&](auto body) {
     parallel(tasks, [&](int task) {
@@ -159,7 +160,7 @@ ColumnStore::ColumnStore(const Design& design, const Indices& features, const Ve
           for_chosen(view[i], features, places, [&](Index place, double value) {
             body(task, i, place, value - shift[place]);
           });
-          if (design.intercept()) body(task, i, chosen, 1.0);
+          if (ones) body(task, i, chosen, 1.0);
         }
       });
     });

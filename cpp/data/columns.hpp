@@ -26,9 +26,9 @@ ColumnMoments column_moments(const Design& design, const Vector& weights);
 // levels of one category.
 Range exclusive_run(const Design& design, Index count);
 
-// A copy of some shifted features, one after another, and then of the intercept's ones.
+// A copy of some shifted features, one after another, and then perhaps of a column of ones.
 struct ColumnStore {
-  ColumnStore(const Design& design, const Indices& features, const Vector& shift);
+  ColumnStore(const Design& design, const Indices& features, const Vector& shift, bool ones);
 
   SparseRow<double, std::uint32_t> operator[](Index j) const {
     return {values.data() + starts[j], rows.data() + starts[j], starts[j + 1] - starts[j]};

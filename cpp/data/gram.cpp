@@ -277,7 +277,8 @@ Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights
     return frame;
   };
   std::optional<ColumnStore> store;
-  if (design.is_sparse()) store.emplace(design, frame_of({0, design.features()}).features, shift);
+  if (design.is_sparse())
+    store.emplace(design, frame_of({0, design.features()}).features, shift, false);
 
   const int tasks = std::min(threads_for(design.work() * design.rows() / 32), 8);
   const Vector ones = Vector::Ones(design.rows());

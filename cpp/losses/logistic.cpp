@@ -20,6 +20,8 @@ double slope_of(double target, double prediction, double odds) {
 
 class Logistic final : public DualLoss {
  public:
+  bool saturates() const override { return true; }
+
   void evaluate(Block block, double* value, double* slope) const override {
     const ConstSpan y(block.target, block.rows);
     const ConstSpan z(block.prediction, block.rows);

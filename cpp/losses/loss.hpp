@@ -50,6 +50,8 @@ class Loss {
   virtual bool is_interpreted() const { return false; }
   // Whether the curvature vanishes on badly fitted rows, so that Newton steps start out damped.
   virtual bool has_linear_tails() const { return false; }
+  // Whether the curvature falls by about a factor of e for each unit of prediction, on either side.
+  virtual bool saturates() const { return false; }
   virtual bool is_quadratic() const { return false; }
 };
 

@@ -11,6 +11,8 @@ class Softmax final : public DualLoss {
 
   Index outputs() const override { return classes_; }
 
+  bool saturates() const override { return true; }
+
   void evaluate(Block block, double* value, double* slope) const override {
     const BlockArray tops = exponentiate(block, slope);
     BlockArray excess(block.rows);

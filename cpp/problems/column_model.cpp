@@ -1,9 +1,11 @@
 #include "base/parallel.hpp"
+#include "data/row_kernels.hpp"
 #include "problems/implicit_model.hpp"
-#include "problems/row_metric.hpp"
 
 namespace sgfast {
 namespace {
+
+constexpr Index kColumnOverhead = 40;  // The wait for its first entry, in entries.
 
 // B = A' D A. The subclasses keep, in a state vector, what they need of A p.
 class ColumnModel : public ImplicitModel {
@@ -13,23 +15,25 @@ class ColumnModel : public ImplicitModel {
     count_pass(j);
     return read(j, state_);
   }
+  double cost(Index j) const override { return column(j).size + kColumnOverhead; }
   void move(Index j, double amount) override { write(j, amount, state_); }
 
  protected:
-  ColumnModel(LinearObjective& objective, const StoredColumns& store, Index state_size)
+  ColumnModel(LinearObjective& objective, ColumnCache& cache, const Indices& features,
+              Index state_size)
       : objective_(objective),
-        columns_(store.columns),
+        columns_(cache.columns(features)),
         outputs_(objective.outputs()),
         state_(state_size) {
-    frame = store.frame;
+    frame = {features, cache.shift()(features), {}};
     sweep_share = 1e-6;
-    diagonal.resize((std::ssize(columns_.starts) - 1) * outputs_);
+    diagonal.resize(std::ssize(columns_) * outputs_);
   }
 
   virtual double read(Index j, const Vector& state) const = 0;
   virtual void write(Index j, double amount, Vector& state) const = 0;
 
-  auto column(Index j) const { return columns_[j / outputs_]; }
+  StoredColumn column(Index j) const { return columns_[j / outputs_]; }
 
   // Calls body(column), without the row numbers if it has every row.
   template <class Body>
@@ -48,27 +52,37 @@ class ColumnModel : public ImplicitModel {
     });
   }
 
-  // Columns differ widely in length, so tasks take them in turn.
-  int tasks_for(Index count) const {
-    return threads_for(1.0 * columns_.values.size() * count / columns_.starts.size());
-  }
-  template <class Body>
-  void in_turn(Index count, Body body) const {
-    const int tasks = tasks_for(count);
+  // Calls body(task, n) for each coordinate(n). Columns differ widely in length, so the tasks get
+  // equal shares of the entries.
+  template <class Coordinate, class Body>
+  void share_out(Index count, Coordinate coordinate, Body body) const {
+    Indices starts(count + 1);
+    for (Index n = 0; n < count; ++n)
+      starts[n + 1] = starts[n] + column(coordinate(n)).size + kColumnOverhead;
+    const int tasks = threads_for(starts.back());
     parallel(tasks, [&](int task) {
-      for (Index n = task; n < count; n += tasks) body(task, n);
+      const Range mine = share(starts.back(), task, tasks);
+      for (Index n = std::ranges::lower_bound(starts, mine.begin) - starts.begin();
+           starts[n] < mine.end; ++n)
+        body(task, n);
     });
   }
 
  private:
   void multiply_face(const Face& face, const Vector& v, Vector& result) override {
     checkpoint();
-    scratch_.resize(tasks_for(v.size()));
-    for (Vector& state : scratch_) state.setZero(state_.size());
-    in_turn(v.size(), [&](int task, Index n) { write(face.coordinates[n], v[n], scratch_[task]); });
-    for (std::size_t task = 1; task < scratch_.size(); ++task) scratch_[0] += scratch_[task];
+    const auto coordinate = [&](Index n) { return face.coordinates[n]; };
+    std::vector<Vector> states(thread_limit());
+    share_out(v.size(), coordinate, [&](int task, Index n) {
+      if (states[task].size() == 0) states[task].setZero(state_.size());
+      write(coordinate(n), v[n], states[task]);
+    });
+    for (const Vector& state : std::span(states).subspan(1)) {
+      if (state.size() > 0) states[0] += state;
+    }
     result = face.l2.cwiseProduct(v);
-    in_turn(v.size(), [&](int, Index n) { result[n] += read(face.coordinates[n], scratch_[0]); });
+    share_out(v.size(), coordinate,
+              [&](int, Index n) { result[n] += read(coordinate(n), states[0]); });
     for (const Index j : face.coordinates) count_pass(j);
   }
 
@@ -78,23 +92,23 @@ class ColumnModel : public ImplicitModel {
   }
 
   LinearObjective& objective_;
-  const ColumnStore& columns_;
+  std::vector<StoredColumn> columns_;
   Index outputs_;
   Vector state_;
-  std::vector<Vector> scratch_;
 };
 
 // One output. Every column is centred, without filling it in:
 // the state is D A p, its sum, and the intercept's step.
 class CentredColumns final : public ColumnModel {
  public:
-  CentredColumns(LinearObjective& objective, const StoredColumns& store, Vector weights)
-      : ColumnModel(objective, store, weights.size() + 2),
+  CentredColumns(LinearObjective& objective, ColumnCache& cache, const Indices& features,
+                 Vector weights)
+      : ColumnModel(objective, cache, features, weights.size() + 2),
         weights_(with_trace(std::move(weights))),
         means_(Vector::Zero(frame.shift.size())) {
     total_ = weights_.sum();
     diagonal.setConstant(total_);
-    in_turn(means_.size(), [&](int, Index j) {
+    share_out(means_.size(), std::identity(), [&](int, Index j) {
       const double* const w = weights_.data();
       const double sum = sum_over(j, [=](Index i, double x) { return w[i] * x; });
       const double squares = sum_over(j, [=](Index i, double x) { return w[i] * x * x; });
@@ -133,12 +147,13 @@ class CentredColumns final : public ColumnModel {
 // moves under the class probabilities.
 class ClassColumns final : public ColumnModel {
  public:
-  ClassColumns(LinearObjective& objective, const StoredColumns& store, const Vector& probabilities)
-      : ColumnModel(objective, store, probabilities.size() + objective.samples()),
+  ClassColumns(LinearObjective& objective, ColumnCache& cache, const Indices& features,
+               const Vector& probabilities)
+      : ColumnModel(objective, cache, features, probabilities.size() + objective.samples()),
         probabilities_(as_table(probabilities, objective.outputs()).array().max(kTrace)) {
     probabilities_.colwise() /= probabilities_.rowwise().sum().eval();
     weights_ = probabilities_.colwise() * objective.weights().array();
-    in_turn(diagonal.size(), [&](int, Index j) {
+    share_out(diagonal.size(), std::identity(), [&](int, Index j) {
       const double* const weights = &weights_(0, j % weights_.cols());
       const double* const p = &probabilities_(0, j % weights_.cols());
       diagonal[j] =
@@ -174,16 +189,11 @@ class ClassColumns final : public ColumnModel {
 std::unique_ptr<QuadraticModel> column_model(LinearObjective& objective,
                                              const LinearCurvature& curvature,
                                              const Indices& features, double damping,
-                                             std::optional<StoredColumns>& store) {
-  if (!store || store->frame.features != features) {
-    store.reset();
-    const Frame frame{features, full_feature_shift(objective)(features), {}};
-    store.emplace(StoredColumns{frame, ColumnStore(objective.design(), features, frame.shift)});
-    objective.passes += 2;
-  }
+                                             ColumnCache& cache) {
   if (objective.outputs() > 1)
-    return std::make_unique<ClassColumns>(objective, *store, curvature.probabilities());
-  return std::make_unique<CentredColumns>(objective, *store, curvature.row_weights(0, damping));
+    return std::make_unique<ClassColumns>(objective, cache, features, curvature.probabilities());
+  return std::make_unique<CentredColumns>(objective, cache, features,
+                                          curvature.row_weights(0, damping));
 }
 
 }  // namespace sgfast

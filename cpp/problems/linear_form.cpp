@@ -23,7 +23,9 @@ double LinearForm::l2_product(const Vector& a, const Vector& b) const {
 }
 
 double LinearForm::l1_norm(const Vector& x) const {
-  return has_l1_ ? as_table(x, outputs()).cwiseAbs().rowwise().sum().dot(l1_) : 0;
+  if (!has_l1_) return 0;
+  if (outputs() == 1) return x.cwiseAbs().dot(l1_);
+  return as_table(x, outputs()).cwiseAbs().rowwise().sum().dot(l1_);
 }
 
 }  // namespace sgfast

@@ -2,6 +2,7 @@
 // A model remembers the step p taken so far, through B p.
 #pragma once
 
+#include "problems/column_cache.hpp"
 #include "problems/hessian_builder.hpp"
 #include "problems/linear_curvature.hpp"
 
@@ -14,6 +15,9 @@ class QuadraticModel {
   virtual void reset() = 0;                       // p <- 0
   virtual double product(Index j) const = 0;      // (B p)_j
   virtual void move(Index j, double amount) = 0;  // p_j += amount
+
+  // Of reading and moving a coordinate, beside the others.
+  virtual double cost(Index /*j*/) const { return 1; }
 
   // A step in the coordinates of `face` that lowers slopes . d + d' (B + diag(l2)) d / 2, and
   // carries no coordinate with a sign past 0 from its `position`.
@@ -77,14 +81,10 @@ std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
 std::unique_ptr<QuadraticModel> secant_model(LinearObjective& objective,
                                              const LinearCurvature& curvature, double damping);
 
-// B through a copy of the columns, which `store` keeps for as long as the features stay the same.
-struct StoredColumns {
-  Frame frame;
-  ColumnStore columns;
-};
+// B through copies of the columns.
 std::unique_ptr<QuadraticModel> column_model(LinearObjective& objective,
                                              const LinearCurvature& curvature,
                                              const Indices& features, double damping,
-                                             std::optional<StoredColumns>& store);
+                                             ColumnCache& cache);
 
 }  // namespace sgfast

@@ -1,5 +1,4 @@
 #include "problems/quadratic_model.hpp"
-#include "problems/row_metric.hpp"
 
 namespace sgfast {
 namespace {
@@ -53,18 +52,20 @@ class RowModels final : public ModelSource {
     if (form == ModelForm::kGram) return gram_model(linear_, rows, features, damping, may_sample);
     if (form == ModelForm::kSecant) return secant_model(linear_, rows, damping);
     column_start_ = linear_.passes + 4;
-    return column_model(linear_, rows, features, damping, store_);
+    return column_model(linear_, rows, features, damping, cache());
   }
 
-  Vector shift() override { return full_feature_shift(linear_); }
+  Vector shift() override { return cache().shift(); }
 
  private:
+  ColumnCache& cache() { return cache_ ? *cache_ : cache_.emplace(linear_); }
+
   double slowest_solve() const {
     return std::max(slowest_solve_, column_start_ ? linear_.passes - *column_start_ : 0);
   }
 
   LinearObjective& linear_;
-  std::optional<StoredColumns> store_;
+  std::optional<ColumnCache> cache_;
   std::optional<double> column_start_;  // In passes, less those that any iteration takes.
   double slowest_solve_ = 0;
 };

@@ -21,11 +21,13 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
 
 void LassoSubproblem::solve(double target, double roughness, Index most_face_solves) {
   constexpr double kCheapSolve = 6;
+  constexpr int kPlainSweeps = 3;
   Index face_solves = 0;
   int since_solve = 0;
   // Every few sweeps, and before stopping, the coordinates at 0 get their say.
   Scope scope = Scope::kLikely;
-  while (face_solves <= most_face_solves) {
+  for (int sweeps = 0; face_solves <= most_face_solves; ++sweeps) {
+    if (sweeps == kPlainSweeps) favour_cheap_coordinates();
     const double gain = sweep(scope);
     const bool may_be_last = decrease <= target;
     const bool is_enough =
@@ -44,6 +46,19 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
       since_solve = 0;
     }
     scope = is_enough || since_solve % 4 == 0 ? widest : Scope::kFace;
+  }
+}
+
+// Rare features that share their few rows are the slowest to settle, and the cheapest to visit.
+// This at most doubles the cost of a sweep.
+void LassoSubproblem::favour_cheap_coordinates() {
+  constexpr double kMostVisits = 10;
+  double mean = 0;
+  for (Index j = 0; j < start_.size(); ++j) mean += model_.cost(j) / start_.size();
+  for (Index j = 0; j < start_.size(); ++j) {
+    const auto visits =
+        static_cast<std::size_t>(std::clamp(mean / model_.cost(j), 1.0, kMostVisits));
+    order_.insert(order_.end(), visits - 1, j);
   }
 }
 

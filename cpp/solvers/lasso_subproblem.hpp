@@ -30,6 +30,7 @@ class LassoSubproblem {
     return gradient_[j] + model_.product(j) + l2_[j] * (position_[j] - start_[j]);
   }
   bool is_free(Index j) const { return position_[j] != 0 || l1_[j] == 0; }
+  void favour_cheap_coordinates();
   double sweep(Scope scope);
   void solve_face();
 

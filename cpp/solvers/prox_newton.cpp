@@ -10,6 +10,7 @@ ProxNewton::ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> sourc
     : BatchSolver(objective, x0),
       linear_(objective),
       source_(std::move(source)),
+      radius_(objective, x0),
       shift_(Vector::Zero(objective.features())) {}
 
 void ProxNewton::advance(Tolerance tolerance) {
@@ -41,7 +42,7 @@ void ProxNewton::advance(Tolerance tolerance) {
   is_slow_ = is_covered_ && !is_secant_ && estimate > 0.3 * previous;
   is_stale_ = step < 0.2 || (is_slow_ && !linear_.loss().is_quadratic());
   gap = kInfinity;
-  if (is_covered_ && damping_ == 0 &&
+  if (is_covered_ && damping_ == 0 && !radius_.is_active() &&
       (unconfirmed_gap <= target || idle_iterations_ >= kPatience / 2)) {
     // With few rows for each free parameter, any one row whose curvature fades may hide a gain.
     const bool is_kept = line->curvature_kept(2, *anchor_, Preconditioner()) > 0;
@@ -54,6 +55,9 @@ void ProxNewton::advance(Tolerance tolerance) {
   if (step < 0.2 && updates > 4) may_sample_ = false;
   note_progress(step);
   adapt_damping(step, target);
+  radius_.adapt(direction_, step, features_);
+  const bool is_closing = estimate < 100 * target || (updates > 1 && estimate < 0.05 * previous);
+  if (is_closing || is_secant_ || idle_iterations_ > 0) radius_.release();
   // It may go on for as long as it gains digits sooner than a true Hessian would.
   constexpr double kUpdatesPerDigit = 5;
   if (is_secant_ && (updates > kUpdatesPerDigit * (1 + std::log10(start / estimate)) || step < 0.1))
@@ -123,18 +127,22 @@ double ProxNewton::plan_step(double target) {
   const bool intercept = linear_.intercept();
   const Index outputs = linear_.outputs();
   const Index size = model_->diagonal.size();
+  const Vector gradient = to_frame(point_.gradient, model_->frame, intercept, outputs);
   Vector start = Vector::Zero(size);
   Vector l2 = Vector::Zero(size);
   Vector l1 = Vector::Zero(size);
   for (Index j = 0; j < std::ssize(features_) * outputs; ++j) {
     const Index feature = features_[j / outputs];
-    start[j] = point_.x[feature * outputs + j % outputs];
+    const Index entry = feature * outputs + j % outputs;
+    start[j] = point_.x[entry];
     l2[j] = linear_.l2()[feature];
     l1[j] = linear_.l1()[feature];
+    if (!radius_.is_active()) continue;
+    l2[j] += radius_.stiffness(entry, start[j] == 0 ? soft_threshold(gradient[j], l1[j])
+                                                    : gradient[j] + std::copysign(l1[j], start[j]));
   }
-  LassoSubproblem subproblem(*model_, to_frame(point_.gradient, model_->frame, intercept, outputs),
-                             start, l2, l1);
-  double roughness = is_slow_ ? 1e-6 : 5e-3;
+  LassoSubproblem subproblem(*model_, gradient, start, l2, l1);
+  double roughness = is_slow_ && !radius_.is_active() ? 1e-6 : 5e-3;
   // A model that is the objective itself deserves a close solve.
   if (form == ModelForm::kGram && model_->floor == 1 && is_whole_quadratic()) roughness = 1e-14;
   subproblem.solve(model_->floor * target, roughness,

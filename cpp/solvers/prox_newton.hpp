@@ -1,5 +1,6 @@
 // Proximal Newton: p minimises a quadratic model of the smooth part plus the l1 penalty, over a
-// working set of features, and x <- x + t p with t from backtracking.
+// working set of features, and x <- x + t p with t from backtracking. Early steps are held
+// within a StepRadius.
 //
 // On tall sparse data the model is first learnt from gradients, which is far cheaper if it works.
 //
@@ -9,6 +10,7 @@
 
 #include "problems/quadratic_model.hpp"
 #include "solvers/batch_solver.hpp"
+#include "solvers/step_radius.hpp"
 
 namespace sgfast {
 
@@ -35,6 +37,7 @@ class ProxNewton final : public BatchSolver {
 
   LinearForm& linear_;
   std::unique_ptr<ModelSource> source_;
+  StepRadius radius_;
   Indices features_;
   std::unique_ptr<QuadraticModel> model_;
   std::shared_ptr<Curvature> anchor_;  // What the model was built from.
