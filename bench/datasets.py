@@ -190,6 +190,12 @@ def news() -> Data:
     return classes_from_zero(tfidf("text/20news-counts.svm.gz"))
 
 
+def news_topic() -> Data:
+    """One of the twenty groups against the rest."""
+    X, y = news()
+    return X, signs(y == 3)
+
+
 def news_counts() -> Data:
     """The raw word counts of the first six groups, on the words that they use."""
     X, classes = classes_from_zero(libsvm("text/20news-counts.svm.gz"))

@@ -59,7 +59,7 @@ class Search:
         for rung in range(0, len(tolerances), 2):
             run = process.run_once(tolerances[rung], self.time_limit())
             if run.value < self.best_value * (1 - GAP / 10):  # a new low: see how far this peer can go
-                self.lower_best_value(process, run, tolerances[-1])
+                self.lower_best_value(process, run, tolerances[::-4])
             self.best_value = min(self.best_value, run.value)
             if run.reaches(self.best_value):
                 above_the_ladder = [factor * run.tol for factor in (3, 10, 30, 100) if run.tol]
@@ -93,11 +93,13 @@ class Search:
             run = min([run, *reaching], key=lambda run: run.seconds)
         return run
 
-    def lower_best_value(self, process: PeerProcess, run: Run, tightest: float) -> None:
-        try:
-            run = process.run_once(tightest, min(FIRST_LIMIT, 10 * self.time_limit()))
-        except DidNotFinish as reason:
-            log(f"  {run.peer} at tol {tightest:.0e}: {reason}")
+    def lower_best_value(self, process: PeerProcess, run: Run, tightest_first: tuple[float, ...]) -> None:
+        for tol in [tol for tol in tightest_first if tol < run.tol]:
+            try:
+                run = process.run_once(tol, min(FIRST_LIMIT, 10 * self.time_limit()))
+                break
+            except DidNotFinish as reason:
+                log(f"  {run.peer} at tol {tol:.0e}: {reason}")
         self.best_value = min(self.best_value, run.value)
 
 

@@ -61,9 +61,10 @@ class Polynomial:
     def __call__(self, k: ArrayLike) -> Array:
         steps = np.add(k, self.scale - 1.0)
         steps /= self.scale
-        if self.power == 0.75:  # That of a derived step. Two roots are several times quicker than a power.
-            roots = np.sqrt(steps)
-            return self.initial / (roots * np.sqrt(roots))
+        if self.power == 0.75:  # That of a derived step. Without AVX-512, NumPy's power is slow.
+            steps **= 0.5
+            steps *= np.sqrt(steps)
+            return self.initial / steps
         steps **= -self.power
         steps *= self.initial
         return steps
