@@ -243,3 +243,19 @@ def test_fit_forgets_earlier_chunks():
     with pytest.raises(ValueError, match="NaN"):
         model.partial_fit(X, REAL).fit(X * np.nan, REAL)
     assert not hasattr(model, "coef_")
+
+
+@pytest.mark.parametrize("width", [300, 100_000])
+def test_fit_starts_warm_from_earlier_chunks(width):
+    X, y = words(300, width, 3)
+    model = est.SGDClassifier(warm_start=True, max_iter=0, tol=None).partial_fit(X, y, classes=[0, 1, 2])
+    streamed = pickle.loads(pickle.dumps(clone(model).partial_fit(X, y, classes=[0, 1, 2])))
+    assert_allclose(model.fit(X, y).coef_, streamed.coef_)
+
+
+def test_coefficients_that_do_not_match_the_columns_are_refused():
+    X, y = words(200, 100_000, 2)
+    model = est.SGDRegressor().partial_fit(X, y)
+    model.coef_ = np.zeros(3)
+    with pytest.raises(ValueError, match="cannot start from coefficients"):
+        model.partial_fit(X, y)

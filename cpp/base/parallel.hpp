@@ -33,9 +33,6 @@ void checkpoint();
 // It is called every few hundredths of a second, on the caller's thread.
 void set_interrupt_poll(void (*poll)());
 
-// Idle threads spin for milliseconds, on cores that threads of another kind may be about to need.
-void rest_threads();
-
 // Without this, a child forked after a threaded region hangs in its first one.
 void survive_forks();
 

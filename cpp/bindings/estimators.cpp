@@ -22,14 +22,18 @@ Matrix shifted_gram(const Design& design, const Vector& weights, const Vector& s
 }
 
 // Adds features that no row so far has stored. Both lists increase, and the second holds the first.
-void make_room(StochasticState& state, RunningMoments& moments, const Array<Index>& old_features,
-               const Array<Index>& new_features, Index outputs) {
+void make_room(const std::vector<std::pair<StochasticState*, RunningMoments*>>& streams,
+               const Array<Index>& old_features, const Array<Index>& new_features, bool intercept) {
   const Widening widening(as_span(old_features), as_span(new_features));
-  widening.apply(moments.mean, 1);
-  widening.apply(moments.variance, 1);
-  widening.apply(moments.is_centred, 1);
-  for (Vector* table : {&state.iterate, &state.velocity, &state.weighted_sum}) {
-    if (table->size() > 0) widening.apply(*table, outputs);
+  for (const auto& [state, moments] : streams) {
+    widening.apply(moments->mean, 1);
+    widening.apply(moments->variance, 1);
+    widening.apply(moments->is_centred, 1);
+    const Index outputs =
+        state->iterate.size() / (old_features.size() + static_cast<Index>(intercept));
+    for (Vector* table : {&state->iterate, &state->velocity, &state->weighted_sum}) {
+      if (table->size() > 0) widening.apply(*table, outputs);
+    }
   }
 }
 

@@ -55,7 +55,7 @@ template <class Value, class Position, class Ahead = NoPrefetcher>
 // Any count up to two registers' worth then takes one pass over a row.
 template <int Width = kLanes, class Body>
 [[gnu::always_inline]] inline void in_chunk_pairs(Range outputs, const Body& body) {
-  while (outputs.size() > Width / 2 * 2) {
+  while (outputs.size() > (Width > 1 ? Width : 0)) {
     const Index end = std::min(outputs.begin + Index{2} * Width, outputs.end);
     body(std::integral_constant<int, Width>(), std::exchange(outputs.begin, end), end - Width);
   }

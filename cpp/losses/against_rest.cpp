@@ -44,7 +44,7 @@ class AgainstRest final : public Loss {
                       double* slope) const override {
     for (Index k = 0; k < outputs(); ++k) {
       const double curvature = binary_->sample(target_of(target, k), prediction + k, slope + k);
-      slope[k] /= std::max(reach * curvature, 1.0);
+      slope[k] /= std::max(1.0, reach * curvature);
     }
   }
 

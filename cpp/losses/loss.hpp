@@ -35,7 +35,7 @@ class Loss {
   // The slopes, shortened so that moving the predictions by `reach` times them does not overshoot.
   virtual void guarded_sample(double target, const double* prediction, double reach,
                               double* slope) const {
-    const double overshoot = std::max(reach * sample(target, prediction, slope), 1.0);
+    const double overshoot = std::max(1.0, reach * sample(target, prediction, slope));
     for (Index k = 0, width = outputs(); k < width; ++k) slope[k] /= overshoot;
   }
 

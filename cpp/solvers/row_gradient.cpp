@@ -52,6 +52,7 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
   const Index lookahead = objective_.design().lookahead();
   const bool has_intercept = objective_.design().intercept();
   const bool sums_lazily = period_ == 0 && options_.average_power;
+  const auto guard = static_cast<double>(options_.guarded);
   const double* const offsets = objective_.data().offset;
   double* const v = state_.iterate.data();
   double* const prediction = amounts_.data();
@@ -63,7 +64,7 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
   for (std::size_t update = 0; update < steps.size(); ++update) {
     const double step = steps[update];
     const Index batch = kSimplest ? 1 : batch_sizes[update];
-    const double crowding = batch == 1 ? 1 : std::lerp(1.0 / batch, 1.0, coherence_);
+    const double crowding = guard * (kSimplest ? 1 : coherence_ + (1 - coherence_) / batch);
 
     for (Index b = 0; b < batch; ++b) {
       ahead.finish();
@@ -77,10 +78,10 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
         prediction[k] = scale_ * prediction[k] + (has_intercept ? v[entries + k] : 0);
         if (offsets != nullptr) prediction[k] += offsets[i * outputs + k];
       }
-      const double reach = options_.guarded ? step * facts.weight * crowding * facts.image.norm : 0;
+      const double reach = step * facts.weight * crowding * facts.image.norm;
       double factor = -step * facts.weight / batch;
       if (outputs == 1) {  // Spares the commonest loop a second call.
-        factor /= std::max(reach * loss.sample(facts.target, prediction, slopes), 1.0);
+        factor /= std::max(1.0, reach * loss.sample(facts.target, prediction, slopes));
       } else {
         loss.guarded_sample(facts.target, prediction, reach, slopes);
       }

@@ -65,7 +65,6 @@ def map_on_threads(
         with using_threads(1):
             return task(item, abandoned)
 
-    core.rest_threads()
     with ThreadPoolExecutor(threads) as pool:
         try:
             return list(pool.map(run, items))

@@ -31,8 +31,9 @@ class AgainstRest(Loss):
         return len(self.classes)
 
     def _intercept(self, y: Array, weights: Array | None, offset: Array | None) -> Any:
-        targets = np.where(y == np.array(self.classes)[:, None], 1.0, self._other_target)
-        return [self.binary._intercept(each, weights, None) for each in targets]
+        totals = np.bincount(y.astype(np.intp), weights, self.classes.stop)
+        targets, shares = np.array([self._other_target, 1.0]), totals[self.classes] / totals.sum()
+        return [self.binary._intercept(targets, np.array([1 - share, share]), None) for share in shares]
 
     @property
     def _other_target(self) -> float:

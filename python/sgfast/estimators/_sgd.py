@@ -77,7 +77,7 @@ class SGDEstimator(LinearEstimator):
                 zeros = np.zeros((len(models), data.X.shape[1]))
                 self.coef_: Any = zeros if coef_init is None else np.asarray(coef_init, np.float64)
                 self.intercept_: Any = 0.0 if intercept_init is None else intercept_init
-            self._streams = []
+            self._end_streams()
             groups = self._grouped_models(data)
             narrowing = Narrowing.if_worthwhile(models[0], self._method, self._starts(models))
             self._stream_features = narrowing.features
@@ -102,6 +102,9 @@ class SGDEstimator(LinearEstimator):
         super().__setstate__(state)
         if "_streams" in state:
             self._streams = [Stream.from_plain(**stored) for stored in state["_streams"]]
+
+    def _end_streams(self) -> None:
+        self._streams = []
 
     def _grouped_models(self, data: Data) -> list[LinearModel]:
         """Models that each stand for several of `_models`, or none if those are better fitted apart."""
@@ -131,9 +134,8 @@ class SGDEstimator(LinearEstimator):
     def _run_each(self, jobs: list[Any], model: LinearModel) -> list[Result]:
         """SGD is serial, but the classes are independent."""
         work = model._matrix.values.size * model.n_outputs + 10 * model.size
-        return (
-            side_by_side(jobs) if work > THREADED_WORK and not self.verbose else [job(None) for job in jobs]
-        )
+        is_worth_threads = work > THREADED_WORK and not self.verbose
+        return side_by_side(jobs) if is_worth_threads else [job(None) for job in jobs]
 
     def _penalty(self, total_weight: float) -> tuple[float, float]:
         share = l1_share(self.penalty, self.l1_ratio)

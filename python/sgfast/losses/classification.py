@@ -31,7 +31,7 @@ def _probabilities(y: Array, loss: str) -> Array:
 
 
 def _has_fractions(y: Array) -> bool:
-    return np.count_nonzero(y == 0) + np.count_nonzero(y == 1) < len(y)
+    return bool(np.count_nonzero(y == 0) + np.count_nonzero(y == 1) < len(y))
 
 
 @dataclass(frozen=True)
