@@ -15,7 +15,7 @@ namespace {
 
 constexpr Index kPanelRows = 256;
 constexpr Index kFewColumns = 12;
-constexpr Index kShortVector = 256;  // Beyond this, Eigen's product is as quick as outer products.
+constexpr Index kShortVector = 32 * kLanes;  // Beyond this, Eigen's product is as quick.
 
 Index width_of(const Design& design, const Frame& frame) {
   return std::ssize(frame.features) + static_cast<Index>(design.intercept());
