@@ -323,7 +323,9 @@ def test_rows_of_weight_zero_are_as_if_deleted(method):
     X, y = np.vstack([plain.X, np.full((9, 5), 1e9)]), np.append(plain.y, np.ones(9))
     padded = sg.LinearModel(X, y, loss="logistic", l2=0.01, sample_weight=np.arange(69) < 60)
     deleted = sg.LinearModel(plain.X, plain.y, loss="logistic", l2=0.01)
-    assert_allclose(sg.minimize(padded, method).x, sg.minimize(deleted, method).x, atol=1e-9)
+    for seed in range(10):
+        results = [sg.minimize(problem, method, seed=seed) for problem in (padded, deleted)]
+        assert_allclose(results[0].x, results[1].x, atol=1e-9)
 
 
 @pytest.mark.parametrize("unit", [1e-100, 1, 1e100])

@@ -133,7 +133,10 @@ void SDCA::plan_sweeps(const Vector& row_gaps, double negligible) {
   Indices active;
   for (Index i = 0; i < row_gaps.size(); ++i) {
     const double share = mean > 0 && mean < kInfinity ? row_gaps[i] / mean : 1;
-    if (share > negligible)
+    // The gap of a row just visited is 0 or not as rounding has it, which must decide nothing.
+    const bool is_held =
+        negligible == 0 && !as_table(duals_, objective_.outputs()).row(i).isZero(0);
+    if (share > negligible || is_held)
       active.insert(active.end(), static_cast<std::size_t>(std::min(1 + share / 10, kMostVisits)),
                     i);
   }
