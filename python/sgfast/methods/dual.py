@@ -136,11 +136,14 @@ class _MultiplierRun(Run):
         point = self._spare_objective.evaluate(x)
         self._best = min(self._best, (point.value + problem._nonsmooth_value(x), x), key=lambda pair: pair[0])
         constant = np.average(np.logaddexp(0, self._logits), weights=problem._weights)
-        self._lower_bound = max(self._lower_bound, mu * (smooth.value * (1 - smooth.gap) - constant))
+        bound, value = mu * (smooth.value * (1 - smooth.gap) - constant), self._best[0]
+        # Rounding can hide a smooth problem's gap along a nearly flat direction. This shows that it has.
+        if bound <= value * (1 + 1e-12) + self._rounding_level:
+            self._lower_bound = max(self._lower_bound, bound)
 
-        value = self._best[0]
         gap = value - self._lower_bound
-        if self.tol > 0 and gap <= self.tol * value + self._rounding_level:
+        margin = 0.1 if problem._is_unpenalised else 1.0  # For what it may hide unseen.
+        if self.tol > 0 and gap <= margin * self.tol * value + self._rounding_level:
             self.verdict = CONVERGED
         elif self.tol > 0 and mu < 1e-13:
             self._rounding_level = problem._rounding_level(x)
