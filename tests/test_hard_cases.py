@@ -132,6 +132,19 @@ def test_redundant_columns(loss, penalty, stored):
     check(stored(X), plain.y, loss, **penalty)
 
 
+def test_an_unpenalised_hinge_on_redundant_columns_in_any_order():
+    """Its last smooth problems are so flat that rounding can raise their lower bounds."""
+    plain = small_problem("hinge", rows=120, features=2)
+    one_hot = np.eye(4)[np.arange(120) % 4]
+    X = np.column_stack([plain.X, plain.X[:, 0], np.zeros(120), np.full(120, 0.1), one_hot])
+    reference = Reference(X, plain.y, "hinge")
+    optimum = reference.optimum()
+    for seed in range(200):
+        rows = np.random.default_rng(seed).permutation(120)
+        result = sg.minimize(sg.LinearModel(X[rows], plain.y[rows], loss="hinge"))
+        assert_optimal(reference, result, optimum=optimum)
+
+
 @STORAGES
 @pytest.mark.parametrize("outlier", [1e6, -1e6, 1e12, -1e12])
 @pytest.mark.parametrize("penalty", [{}, {"l2": 1e-3}, {"l1": 1e-3}], ids=str)
