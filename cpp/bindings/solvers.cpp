@@ -150,9 +150,14 @@ void bind_stochastic_solvers(py::module_& module) {
       .def_readonly("diverged", &VarianceReduced::diverged);
   py::class_<SDCA>(module, "SDCA")
       .def(py::init<LinearObjective&, Vector, std::uint64_t>(), KeepObjective())
-      .def("advance", &SDCA::advance, ReleaseGil())
+      .def(
+          "advance",
+          [](SDCA& solver, Index count, double relative, double absolute) {
+            solver.advance(count, {relative, absolute});
+          },
+          ReleaseGil())
       .def("survey", &SDCA::survey, ReleaseGil())
-      .def_property_readonly("x", &SDCA::x, kCopy)
+      .def_property_readonly("x", &SDCA::x)
       .def_property_readonly("is_surveyed", &SDCA::is_surveyed)
       .def_readonly("updates", &SDCA::updates)
       .def_readonly("value", &SDCA::value)

@@ -31,15 +31,15 @@ class Hinge final : public DualLoss {
     return 1 / std::max(shortfall, 1.0);
   }
 
-  void dual_step(double target, const double* prediction, double leverage, const double* dual,
+  double dual_step(double target, const double* prediction, double leverage, const double* dual,
                  double* change) const override {
-    constexpr double kOverRelaxation = 1.5;  // Anything below 2 still ascends.
     const double shortfall = 1 - target * *prediction;
     const double a = target * *dual;
     const double next = leverage > 0
-                            ? std::clamp(a + kOverRelaxation * shortfall / leverage, 0.0, 1.0)
+                            ? std::clamp(a + shortfall / leverage, 0.0, 1.0)
                             : static_cast<double>(shortfall > 0);
     *change = target * (next - a);
+    return fenchel_gap(target, prediction, dual);
   }
 
   double fenchel_gap(double target, const double* prediction, const double* dual) const override {
@@ -66,12 +66,13 @@ class SquaredHinge final : public DualLoss {
     return 2;
   }
 
-  void dual_step(double target, const double* prediction, double leverage, const double* dual,
+  double dual_step(double target, const double* prediction, double leverage, const double* dual,
                  double* change) const override {
     const double shortfall = 1 - target * *prediction;
     const double a = target * *dual;
     const double next = std::max(a + (shortfall - 0.5 * a) / (leverage + 0.5), 0.0);
     *change = target * (next - a);
+    return fenchel_gap(target, prediction, dual);
   }
 
   double fenchel_gap(double target, const double* prediction, const double* dual) const override {

@@ -50,13 +50,15 @@ class Logistic final : public DualLoss {
 
   // Moves towards minus the slope, damped by the largest curvature on the way. That needs no
   // logarithm, always ascends, and becomes the exact step as the row converges.
-  void dual_step(double target, const double* prediction, double leverage, const double* dual,
+  double dual_step(double target, const double* prediction, double leverage, const double* dual,
                  double* change) const override {
     const double slope = slope_of(target, *prediction, std::exp(-std::abs(*prediction)));
     const double primal = target + slope;
     const double held = target - *dual;
     const double steepest = std::clamp(0.5, std::min(primal, held), std::max(primal, held));
-    *change = (-slope - *dual) / (1 + leverage * steepest * (1 - steepest));
+    const double curvature = steepest * (1 - steepest);
+    *change = (-slope - *dual) / (1 + leverage * curvature);
+    return square(slope + *dual) / (2 * std::max(curvature, kEpsilon));
   }
 
   double fenchel_gap(double target, const double* prediction, const double* dual) const override {

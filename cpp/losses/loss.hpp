@@ -59,9 +59,9 @@ class Loss {
 class DualLoss : public Loss {
  public:
   // Raises the dual objective by changing one row's variables, given that a unit change moves the
-  // row's predictions by `leverage`. Writes the change.
-  virtual void dual_step(double target, const double* prediction, double leverage,
-                         const double* dual, double* change) const = 0;
+  // row's predictions by `leverage`. Writes the change, and returns roughly the row's gap before it.
+  virtual double dual_step(double target, const double* prediction, double leverage,
+                           const double* dual, double* change) const = 0;
 
   // loss(prediction) + conjugate(-dual) + dual . prediction, which is never negative.
   virtual double fenchel_gap(double target, const double* prediction, const double* dual) const = 0;

@@ -30,9 +30,10 @@ class Squared final : public DualLoss {
 
   bool is_quadratic() const override { return true; }
 
-  void dual_step(double target, const double* prediction, double leverage, const double* dual,
+  double dual_step(double target, const double* prediction, double leverage, const double* dual,
                  double* change) const override {
     *change = (target - *prediction - *dual) / (1 + leverage);
+    return fenchel_gap(target, prediction, dual);
   }
 
   double fenchel_gap(double target, const double* prediction, const double* dual) const override {

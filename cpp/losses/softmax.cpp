@@ -40,7 +40,7 @@ class Softmax final : public DualLoss {
 
   // A Newton step on the simplex, with each class's curvature taken
   // at the larger of its primal and dual probabilities.
-  void dual_step(double target, const double* prediction, double leverage, const double* dual,
+  double dual_step(double target, const double* prediction, double leverage, const double* dual,
                  double* change) const override {
     const auto label = static_cast<Index>(target);
     const auto held = [&](Index k) { return static_cast<double>(k == label) - dual[k]; };
@@ -49,12 +49,14 @@ class Softmax final : public DualLoss {
 
     double imbalance = 0;
     double mobility = 0;
-#pragma omp simd reduction(+ : imbalance, mobility)
+    double gap = 0;
+#pragma omp simd reduction(+ : imbalance, mobility, gap)
     for (Index k = 0; k < classes_; ++k) {
       const double larger = std::max(std::max(primal[k], held(k)), kEpsilon);
       const double damping = 1 / (1 + leverage * larger);
       imbalance += (primal[k] - held(k)) * damping;
       mobility += larger * damping;
+      gap += square(primal[k] - held(k)) / (2 * larger);
     }
     const double multiplier = imbalance / mobility;
     double total = 0;
@@ -66,6 +68,7 @@ class Softmax final : public DualLoss {
       total += primal[k];
     }
     for (Index k = 0; k < classes_; ++k) change[k] = held(k) - primal[k] / total;
+    return gap;
   }
 
   double fenchel_gap(double target, const double* prediction, const double* dual) const override {

@@ -1,15 +1,17 @@
 #include "solvers/sdca.hpp"
 
-#include <numeric>
-
 #include "base/parallel.hpp"
 
 namespace sgfast {
 namespace {
 
-RowMetric dual_metric(LinearObjective& objective, double intercept_scale) {
+constexpr double kOverRelaxation = 1.6;  // Anything below 2 still ascends.
+// A whole step of the intercept's centre can swing for ever when there are few rows.
+constexpr double kCentreStep = 0.6;
+
+RowMetric dual_metric(LinearObjective& objective) {
   Vector scale = objective.l2().cwiseInverse();
-  if (objective.design().intercept()) scale[scale.size() - 1] = intercept_scale;
+  if (objective.design().intercept()) scale[scale.size() - 1] = 0;
   return {std::move(scale), full_feature_shift(objective)};
 }
 
@@ -18,63 +20,121 @@ RowMetric dual_metric(LinearObjective& objective, double intercept_scale) {
 SDCA::SDCA(LinearObjective& objective, const Vector& x0, std::uint64_t seed)
     : objective_(objective),
       loss_(dynamic_cast<const DualLoss&>(objective.loss())),
-      metric_(dual_metric(objective, 0)),
+      metric_(dual_metric(objective)),
       facts_(row_facts(objective, metric_)),
-      random_(seed),
-      x_(Vector::Zero(x0.size())),
+      lanes_{{Vector::Zero(x0.size()), Vector::Zero(objective.outputs())}},
       duals_(Vector::Zero(objective.samples() * objective.outputs())),
-      imbalance_(Vector::Zero(objective.outputs())),
-      order_(objective.samples()) {
-  std::iota(order_.begin(), order_.end(), 0);
-  random_.shuffle(order_);
+      row_gaps_(Vector::Zero(objective.samples())),
+      priorities_(objective.samples(), seed) {
   ++objective.passes;
   if (!objective.design().intercept()) return;
 
-  x_.tail(objective.outputs()) = x0.tail(objective.outputs());
+  lanes_[0].x.tail(objective.outputs()) = x0.tail(objective.outputs());
   double mean_norm = 0;
   for (const RowFacts& facts : facts_)
     mean_norm += facts.weight * facts.image.norm / objective.samples();
   intercept_reach_ = mean_norm + 100;
   // Stiff enough for the multiplier to settle quickly, and soft beside the rows' own norms.
-  const double intercept_scale = 10 + 0.1 * mean_norm;
+  intercept_scale_ = 5 + 0.1 * mean_norm;
   for (RowFacts& facts : facts_) {
-    facts.image.norm += intercept_scale;
-    facts.image.intercept += intercept_scale;
+    facts.image.norm += kOverRelaxation * intercept_scale_;  // Its own part is not over-relaxed.
+    facts.image.intercept += intercept_scale_;
   }
-  intercept_scale_ = intercept_scale;
 }
 
-void SDCA::advance(Index count) {
-  if (position_ == 0 && objective_.design().intercept())
-    x_.tail(imbalance_.size()) += intercept_scale_ * imbalance_;
-  const IndexSpan order =
-      IndexSpan(order_).subspan(position_, std::min(count, std::ssize(order_) - position_));
-  objective_.design().visit([&](const auto& rows) { run(rows, order); });
-  objective_.passes += 1.0 * order.size() / objective_.samples();
-  updates += std::ssize(order);
-  position_ += std::ssize(order);
-  if (position_ == std::ssize(order_)) survey();
+void SDCA::advance(Index count, Tolerance tolerance) {
+  if (round_.empty()) begin_round();
+  while (count > 0 && !round_.empty()) {
+    const IndexSpan order = round_.front().rows;
+    const int lanes = round_.front().lanes;
+    const Range todo{position_, position_ + std::min(count, std::ssize(order) - position_)};
+    // The lanes count as taking turns, so that a run can pause after any update.
+    parallel(lanes, [&](int lane) {
+      const Range mine{(todo.begin + lane) / lanes, (todo.end + lane) / lanes};
+      const IndexSpan part = order.subspan(lane * (order.size() / 2) + mine.begin, mine.size());
+      objective_.design().visit([&](const auto& rows) { run(rows, part, lanes_[lane], lanes); });
+    });
+    objective_.passes += 1.0 * todo.size() / objective_.samples();
+    updates += todo.size();
+    count -= todo.size();
+    position_ = todo.end;
+    if (position_ == std::ssize(order)) end_stretch();
+  }
+  if (round_.empty()) end_round(tolerance);
+}
+
+void SDCA::begin_round() {
+  const Design& design = objective_.design();
+  if (design.intercept())
+    lanes_[0].x.tail(objective_.outputs()) += kCentreStep * intercept_scale_ * lanes_[0].imbalance;
+  noted_gap_ = row_gaps_.sum();
+  auto [focus, sweep] = priorities_.next_round(row_gaps_);
+
+  // Lanes are joined as often as that stays a small part of the work.
+  const double work = design.work() * sweep.size() / design.rows();
+  const double joining = design.features() + 2e4;
+  const bool is_shared = threads_for(work - design.features()) > 1;
+  const int stretches = is_shared ? 1 + static_cast<int>(work / (5 * joining)) : 1;
+  round_.push_back({std::move(focus), 1});
+  for (int k = 0; k < stretches; ++k) {
+    const Range part = share(std::ssize(sweep), k, stretches);
+    round_.push_back({{sweep.begin() + part.begin, sweep.begin() + part.end}, is_shared ? 2 : 1});
+  }
+}
+
+// The second lane starts each shared stretch as a copy of the first.
+void SDCA::end_stretch() {
+  const bool was_shared = round_.front().lanes > 1;
+  round_.pop_front();
+  position_ = 0;
+  const bool will_share = !round_.empty() && round_.front().lanes > 1;
+  if (!was_shared && !will_share) return;
+  for (Vector Lane::* const part : {&Lane::x, &Lane::imbalance}) {
+    Vector& first = lanes_[0].*part;
+    Vector& second = lanes_[1].*part;
+    second.resize(first.size());
+    parallel_ranges(first.size(), first.size(), [&](Range mine) {
+      auto kept = first.segment(mine.begin, mine.size());
+      auto copy = second.segment(mine.begin, mine.size());
+      if (was_shared) kept = (kept + copy) / 2;
+      if (will_share) copy = kept;
+    });
+  }
+}
+
+// The rows' gaps are about a round old, so they have fallen further.
+void SDCA::end_round(Tolerance tolerance) {
+  constexpr Index kMostPasses = 8;  // Between surveys.
+  const double noted = row_gaps_.sum();
+  const double fall = noted < noted_gap_ ? std::pow(noted / noted_gap_, 0.8) : 1;
+  // While its duals are 0, a row's gap is its loss.
+  if (rough_value_ == 0) rough_value_ = noted;
+  const bool is_promising =
+      with_intercept_error(noted * fall, lanes_[0].imbalance) <= tolerance.at(rough_value_);
+  if (is_promising || updates - surveyed_updates_ >= kMostPasses * objective_.samples()) survey();
 }
 
 template <class View>
-void SDCA::run(const View& rows, IndexSpan order) {
+void SDCA::run(const View& rows, IndexSpan order, Lane& lane, int lanes) {
   const Index outputs = objective_.outputs();
   const Index entries = objective_.design().features() * outputs;
   const Index lookahead = objective_.design().lookahead();
   const bool has_intercept = objective_.design().intercept();
   const double share = 1.0 / objective_.samples();
-  double* const x = x_.data();
+  double* const x = lane.x.data();
   Vector prediction(outputs);
   Vector change(outputs);
+  Vector imbalance = lane.imbalance;  // The lanes' own may share a cache line.
   Prefetcher ahead;
   for (Index position = 0; position < std::ssize(order); ++position) {
     if (position % 4096 == 0) checkpoint();
     ahead.finish();
     ahead = upcoming(rows, order, position, lookahead);
     if (position + lookahead < std::ssize(order)) {
-      __builtin_prefetch(&facts_[order[position + lookahead]]);
-      Prefetcher(DenseRow<double>{&duals_[order[position + lookahead] * outputs], outputs})
-          .finish();
+      const Index next = order[position + lookahead];
+      __builtin_prefetch(&facts_[next]);
+      __builtin_prefetch(&row_gaps_[next], 1);
+      Prefetcher(DenseRow<double>{&duals_[next * outputs], outputs}).finish();
     }
     const Index i = order[position];
     const RowFacts& facts = facts_[i];
@@ -83,70 +143,52 @@ void SDCA::run(const View& rows, IndexSpan order) {
     for (Index k = 0; k < outputs && has_intercept; ++k) prediction[k] += x[entries + k];
     objective_.add_offsets({i, i + 1}, prediction.data());
     const double weight = share * facts.weight;
-    loss_.dual_step(facts.target, prediction.data(), weight * facts.image.norm, dual,
-                    change.data());
+    const double leverage = lanes * weight * facts.image.norm / kOverRelaxation;
+    row_gaps_[i] =
+        weight * loss_.dual_step(facts.target, prediction.data(), leverage, dual, change.data());
     if (outputs == 1 && change[0] == 0) continue;
     for (Index k = 0; k < outputs; ++k) {
       dual[k] += change[k];
-      change[k] *= weight;
+      change[k] *= lanes * weight;
       if (has_intercept) x[entries + k] += change[k] * facts.image.intercept;
-      imbalance_[k] += change[k];
+      imbalance[k] += change[k];
     }
     metric_.add(rows[i], change.data(), outputs, x, ahead);
   }
+  lane.imbalance = imbalance;
+}
+
+Vector SDCA::joined(Vector Lane::* part) const {
+  if (round_.empty() || round_.front().lanes == 1) return lanes_[0].*part;
+  return (lanes_[0].*part + lanes_[1].*part) / 2;
 }
 
 void SDCA::survey() {
   const Index outputs = objective_.outputs();
-  Vector row_gaps(objective_.samples());
   const auto visitor = [&](Range rows, double* predictions) {
     objective_.add_offsets(rows, predictions);
     for (Index i = rows.begin; i < rows.end; ++i) {
-      row_gaps[i] = objective_.weight(i) *
-                    loss_.fenchel_gap(facts_[i].target, predictions + (i - rows.begin) * outputs,
-                                      &duals_[i * outputs]);
+      row_gaps_[i] = objective_.weight(i) *
+                     loss_.fenchel_gap(facts_[i].target, predictions + (i - rows.begin) * outputs,
+                                       &duals_[i * outputs]);
     }
     Vector slopes(rows.size() * outputs);
     return Sums(objective_.score(rows, predictions, slopes.data()),
-                row_gaps.segment(rows.begin, rows.size()).sum());
+                row_gaps_.segment(rows.begin, rows.size()).sum());
   };
-  const Sums sums = objective_.design().sweep(&x_, outputs, visitor, nullptr);
+  const Vector weights = x();
+  const Sums sums = objective_.design().sweep(&weights, outputs, visitor, nullptr);
   ++objective_.passes;
-  value = sums[0] + 0.5 * objective_.l2_product(x_, x_);
-  // The imbalance adds its product with the intercept's error, which the gap in turn limits.
-  const double excess = 0.5 * intercept_reach_ * imbalance_.squaredNorm();
-  const double previous = gap;
-  gap = square(std::sqrt(excess) + std::sqrt(excess + std::max(sums[1], 0.0)));
-  // The intercept can swing for ever between two sets of rows that take turns to be left out.
-  const bool is_swinging = excess > 0 && gap > 0.7 * previous;
-  // It also unsettles every row as it moves, so fewer are left out.
-  const double negligible = objective_.intercept() ? 0.001 : 0.01;
-  plan_sweeps(row_gaps, is_swinging ? 0 : negligible);
+  rough_value_ = value = sums[0] + 0.5 * objective_.l2_product(weights, weights);
+  gap = with_intercept_error(std::max(sums[1], 0.0), joined(&Lane::imbalance));
+  surveyed_updates_ = updates;
+  priorities_.note_check(row_gaps_);
 }
 
-// Rows that hold a `negligible` share of the mean gap are left out,
-// and those that hold much of it come more often.
-void SDCA::plan_sweeps(const Vector& row_gaps, double negligible) {
-  constexpr double kMostVisits = 30;
-  constexpr int kMostSweeps = 8;
-  const double mean = row_gaps.mean();
-  Indices active;
-  for (Index i = 0; i < row_gaps.size(); ++i) {
-    const double share = mean > 0 && mean < kInfinity ? row_gaps[i] / mean : 1;
-    // The gap of a row just visited is 0 or not as rounding has it, which must decide nothing.
-    const bool is_held =
-        negligible == 0 && !as_table(duals_, objective_.outputs()).row(i).isZero(0);
-    if (share > negligible || is_held)
-      active.insert(active.end(), static_cast<std::size_t>(std::min(1 + share / 10, kMostVisits)),
-                    i);
-  }
-  // Sweep often enough that the surveys are the smaller cost.
-  order_.clear();
-  position_ = 0;
-  for (int sweep = 0; sweep < kMostSweeps && std::ssize(order_) < 0.9 * row_gaps.size(); ++sweep) {
-    random_.shuffle(active);
-    order_.insert(order_.end(), active.begin(), active.end());
-  }
+// The imbalance adds its product with the intercept's error, which the gap in turn limits.
+double SDCA::with_intercept_error(double rows_gap, const Vector& imbalance) const {
+  const double excess = 0.5 * intercept_reach_ * imbalance.squaredNorm();
+  return square(std::sqrt(excess) + std::sqrt(excess + rows_gap));
 }
 
 }  // namespace sgfast

@@ -1,14 +1,21 @@
 // Stochastic dual coordinate ascent: each update raises the dual objective in one row's variables.
 //
-// Invariant: the weights are sum_i s_i dual_i x_i / l2, so the duality gap is a sum over rows. A
-// threaded survey computes it between sweeps, and each sweep visits only the rows that hold it.
+// Invariant: the weights are sum_i s_i dual_i x_i / l2, so the duality gap is a sum over rows. Each
+// update notes its row's part, and a survey computes them all once they promise to be small enough.
+//
+// Two threads share a long stretch of distinct rows, as in CoCoA+ (Ma et al., 2015). Each has a lane:
+// a copy of the weights, in which its own changes count double to stand for those of the other. The
+// weights are the mean of the lanes, and whatever raises a lane's objective raises the true one.
 //
 // An unpenalised intercept asks that sum_i s_i dual_i = 0. The method of multipliers enforces that:
-// the intercept is penalised for leaving a centre, which moves to it at every survey.
+// the intercept is penalised for leaving a centre, which moves to it in every round.
 #pragma once
+
+#include <deque>
 
 #include "problems/row_metric.hpp"
 #include "solvers/batch_solver.hpp"
+#include "solvers/row_priorities.hpp"
 
 namespace sgfast {
 
@@ -17,37 +24,55 @@ class SDCA {
   // Only the intercept of x0 is used. Every feature needs l2 > 0.
   SDCA(LinearObjective& objective, const Vector& x0, std::uint64_t seed);
 
-  // Stops at the next survey, or after `count` updates.
-  void advance(Index count);
+  // At most `count` updates. The tolerance says only when a survey is worth its pass.
+  void advance(Index count, Tolerance tolerance);
 
-  // Computes `value` and `gap`, and plans the next sweeps.
+  // Computes `value` and `gap`.
   void survey();
 
-  const Vector& x() const { return x_; }
+  Vector x() const { return joined(&Lane::x); }
   // Whether `value` and `gap` describe x.
-  bool is_surveyed() const { return position_ == 0; }
+  bool is_surveyed() const { return updates == surveyed_updates_ && updates > 0; }
 
   Index updates = 0;
   double value = kInfinity;
   double gap = kInfinity;
 
  private:
-  void plan_sweeps(const Vector& row_gaps, double negligible);
+  struct Lane {
+    Vector x;
+    Vector imbalance;  // sum_i s_i dual_i
+  };
+  struct Stretch {
+    Indices rows;
+    int lanes;
+  };
+
+  void begin_round();
+  void end_stretch();
+  void end_round(Tolerance tolerance);
   template <class View>
-  void run(const View& rows, IndexSpan order);
+  void run(const View& rows, IndexSpan order, Lane& lane, int lanes);
+  Vector joined(Vector Lane::* part) const;
+  double with_intercept_error(double rows_gap, const Vector& imbalance) const;
 
   LinearObjective& objective_;
   const DualLoss& loss_;
   RowMetric metric_;
   std::vector<RowFacts> facts_;
-  Random random_;
-  Vector x_;
-  Vector duals_;
-  Vector imbalance_;            // sum_i s_i dual_i
   double intercept_reach_ = 0;  // At least the inverse Hessian's entry for the intercept.
   double intercept_scale_ = 0;
-  Indices order_;
-  Index position_ = 0;
+
+  Lane lanes_[2];  // The second matters only during a shared stretch.
+  Vector duals_;
+  Vector row_gaps_;
+  RowPriorities priorities_;
+  std::deque<Stretch> round_;  // What is left of it.
+  Index position_ = 0;         // In its first stretch.
+
+  double noted_gap_ = 0;  // The sum of `row_gaps_` when the round began.
+  double rough_value_ = 0;
+  Index surveyed_updates_ = 0;
 };
 
 }  // namespace sgfast

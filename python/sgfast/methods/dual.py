@@ -64,11 +64,12 @@ class _DualAscentRun(Run):
         return math.inf, max(5000, 500_000 / self.problem.n_samples)
 
     def known(self) -> tuple[float, float] | None:
-        return (self.solver.value, math.nan) if self.solver.is_surveyed and self.updates else None
+        return (self.solver.value, math.nan) if self.solver.is_surveyed else None
 
     def advance(self, max_updates: int, max_passes: float) -> None:
         solver = self.solver
-        solver.advance(max(1, math.ceil(min(max_updates, max_passes * self.problem.n_samples))))
+        count = max(1, math.ceil(min(max_updates, max_passes * self.problem.n_samples - 1e-6)))
+        solver.advance(count, self.tol, self._rounding_level)
         if not solver.is_surveyed:
             return
         self._largest_gap = max(self._largest_gap, solver.gap, solver.value)
