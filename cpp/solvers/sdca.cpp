@@ -6,8 +6,6 @@ namespace sgfast {
 namespace {
 
 constexpr double kOverRelaxation = 1.6;  // Anything below 2 still ascends.
-// A whole step of the intercept's centre can swing for ever when there are few rows.
-constexpr double kCentreStep = 0.6;
 
 RowMetric dual_metric(LinearObjective& objective) {
   Vector scale = objective.l2().cwiseInverse();
@@ -65,8 +63,10 @@ void SDCA::advance(Index count, Tolerance tolerance) {
 
 void SDCA::begin_round() {
   const Design& design = objective_.design();
+  // Whole steps of the centre are quickest, but with few rows in play they can swing for ever.
+  const double step = surveyed_updates_ == 0 ? 1 : 0.6;
   if (design.intercept())
-    lanes_[0].x.tail(objective_.outputs()) += kCentreStep * intercept_scale_ * lanes_[0].imbalance;
+    lanes_[0].x.tail(objective_.outputs()) += step * intercept_scale_ * lanes_[0].imbalance;
   noted_gap_ = row_gaps_.sum();
   auto [focus, sweep] = priorities_.next_round(row_gaps_);
 

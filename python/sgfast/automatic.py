@@ -45,9 +45,10 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     if is_cheap or (wants_every_digit(problem, settings) and costs.best_factor[0] < math.inf):
         yield Newton(), math.inf
     factor_cost, factor = costs.best_factor
+    may_use_dual = _may_use_dual(problem, settings)
     if costs.favours_diagonal:
-        may_use_dual = _may_use_dual(problem, settings)
-        if problem._is_ridge and _is_well_conditioned(problem):
+        is_tall = problem.n_samples > 5 * problem.n_features
+        if problem._is_ridge and (is_tall or (not may_use_dual and _weakness(problem) < 0.3)):
             yield LBFGS("diagonal"), 5
         elif may_use_dual and _has_few_supports(problem):
             yield SDCA(), 120
@@ -59,6 +60,8 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
             yield by_products, _FAIR_PASSES
             yield LBFGS("rows", memory=5), min(patience, 5 * _FAIR_PASSES)
         yield by_products, patience
+    elif may_use_dual and factor_cost > 2 * _dual_passes(problem):
+        yield SDCA(), factor_cost / _DIGITS
     yield LBFGS(factor), 30 + factor_cost + (costs.newton if factor == "sampled" else math.inf)
     yield Newton(), math.inf
 
@@ -67,17 +70,27 @@ def _may_use_dual(problem: LinearModel, settings: Settings) -> bool:
     return settings.x0 is None and all(map(problem._has, SDCA.needs))
 
 
+def _weakness(problem: LinearModel) -> float:
+    """A row's curvature beside the penalty of all the rows. Dual ascent slows as it grows."""
+    curvature = 0.2 if problem.loss == logistic else 1.0
+    return curvature * _row_norm(problem) / (problem.n_samples * float(np.min(problem.l2)))
+
+
+def _dual_passes(problem: LinearModel) -> float:
+    return 4 + 8 * math.sqrt(_weakness(problem))
+
+
 def _suits_dual_ascent(problem: LinearModel) -> bool:
     """It needs rows that are short beside the penalty, or so few and sparse that they barely overlap."""
     is_wide = problem._matrix.is_sparse and problem.n_features > 5 * problem.n_samples
-    return _row_norm(problem) < (1e12 if is_wide else 100) * _total_penalty(problem)
+    return _weakness(problem) < (1e12 if is_wide else 100)
 
 
 def _has_few_supports(problem: LinearModel) -> bool:
     """Wide sparse data that no factor fits: most rows end beyond the margin, and dual ascent skips them."""
     if not (problem._matrix.is_sparse and LARGEST_FACTOR < problem.n_samples < problem.n_features):
         return False
-    weakness = _row_norm(problem) / _total_penalty(problem)
+    weakness = _weakness(problem)
     is_sharp = weakness > 100 or problem.n_features > 5 * problem.n_samples
     return weakness < 1e5 and (problem.loss == hinge or (problem.loss == squared_hinge and is_sharp))
 
@@ -90,20 +103,11 @@ def _has_heavy_rows(problem: LinearModel) -> bool:
     return bool(np.diff(starts).std() > 0.5 * problem._row_length)
 
 
-def _is_well_conditioned(problem: LinearModel) -> bool:
-    """Likely so under a strong penalty, or with several rows a column."""
-    return problem.n_samples > 5 * problem.n_features or _row_norm(problem) < 0.5 * _total_penalty(problem)
-
-
 def _row_norm(problem: LinearModel) -> float:
     """The mean of |x|^2 over the rows, from a sample of the entries."""
     values = problem._matrix.values.reshape(-1)
     sample = values[:: values.size // 2000 | 1].astype(np.float64)
     return float(np.square(sample).sum()) / max(sample.size, 1) * problem._row_length
-
-
-def _total_penalty(problem: LinearModel) -> float:
-    return problem.n_samples * float(np.min(problem.l2))
 
 
 def _deserves_pilot(problem: LinearModel) -> bool:
