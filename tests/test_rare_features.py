@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from test_wide_data import word_counts
 
 import sgfast as sg
@@ -22,5 +23,17 @@ def test_the_optimum_is_reached(loss, seed):
     y = {"logistic": y == 3, "softmax": np.minimum(y, 2), "poisson": 5 * (y == 3)}[loss]
     problem = sg.LinearModel(X, y, loss=loss, l1=1 / len(y))
     result = sg.minimize(problem)
+    assert result.converged
+    assert violation(problem, result.x) < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lasso_on_near_twins_gives_up_coordinate_descent(seed):
+    X, _ = word_counts(1500, 4000, 2, seed)
+    rng, twins = np.random.default_rng(seed), X[:, 1:21]
+    twins.data *= 1 + 1e-5 * rng.normal(size=twins.nnz)
+    y = twins.sum(axis=1) / 10 + rng.normal(size=1500)
+    problem = sg.LinearModel(sparse.hstack([X, twins]), y, loss="squared", l1=0.005)
+    result = sg.minimize(problem, max_iter=25)
     assert result.converged
     assert violation(problem, result.x) < 1e-3

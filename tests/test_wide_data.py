@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import SMOOTH_LOSSES, Reference, assert_optimal, small_problem
 from scipy import sparse
 from sklearn import svm
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
 
 import sgfast as sg
 from sgfast import estimators as est
@@ -55,13 +57,52 @@ def test_a_huge_entry_in_a_column_of_its_own():
 
 
 def test_raw_word_counts_change_to_rows():
-    X, y = word_counts(1500, 4000, 6)
-    model = sg.LinearModel(X, y, loss="softmax", l2=0.1 / len(y))
-    result, by_products = sg.minimize(model), sg.minimize(model, sg.NewtonCG("diagonal"))
+    passes = np.zeros(2)
+    for seed in range(6):  # Rounding alone moves one run's passes by a fifth.
+        X, y = word_counts(1500, 4000, 6, seed)
+        model = sg.LinearModel(X, y, loss="softmax", l2=0.1 / len(y))
+        result, by_products = sg.minimize(model), sg.minimize(model, sg.NewtonCG("diagonal"))
+        assert result.converged
+        assert result.method.preconditioner == "rows"
+        assert result.fun == pytest.approx(by_products.fun, rel=2e-8)
+        passes += result.n_passes, by_products.n_passes
+    assert passes[0] < passes[1] / 2
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_dual_ascent_on_a_rare_topic(threads):
+    """Every row shares the common words' error, which a few chosen rows must not be left to mend."""
+    X, y = word_counts(6000, 40_000, 20)
+    X = TfidfTransformer(sublinear_tf=True).fit_transform(X)
+    model = sg.LinearModel(X, y == 0, loss="logistic", l2=1 / len(y), intercept=False)
+    result = sg.minimize(model, sg.SDCA(), n_threads=threads)
     assert result.converged
-    assert result.method.preconditioner == "rows"
-    assert result.fun == pytest.approx(by_products.fun, rel=2e-8)
-    assert result.n_passes < by_products.n_passes / 2
+    assert result.n_passes < 12
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "softmax", "hinge", "squared_hinge"])
+def test_dual_ascent_on_two_threads(loss, intercept):
+    options = {"density": 0.7, "extras": True, "l2": 0.02, "intercept": intercept}
+    reference = small_problem(loss, rows=12_000, features=8, **options)
+    model = reference.model()
+    result = sg.minimize(model, sg.SDCA(), n_threads=2)
+    assert_optimal(reference, result)
+    assert not np.array_equal(result.x, sg.minimize(model, sg.SDCA(), n_threads=1).x)
+    assert_array_equal(sg.minimize(model, sg.SDCA(), n_threads=2, record=[1, 2, 7001, 12_345]).x, result.x)
+
+    unfinished = sg.minimize(model, sg.SDCA(), n_threads=2, max_iter=7001)
+    assert unfinished.n_iter == 7001
+    assert unfinished.fun == pytest.approx(reference.value(unfinished.x), rel=1e-12)
+    assert unfinished.gap >= 1 - result.fun / unfinished.fun
+
+
+def test_the_intercept_of_dual_ascent_settles_on_few_rows():
+    for seed in range(100):
+        X, y = word_counts(8, 100, 2, seed)
+        y[:2] = 0, 1
+        model = sg.LinearModel(normalize(X), y, loss="squared_hinge", l2=0.5)
+        assert sg.minimize(model, sg.SDCA(), max_epochs=200).converged
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])

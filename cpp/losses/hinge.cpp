@@ -32,12 +32,11 @@ class Hinge final : public DualLoss {
   }
 
   double dual_step(double target, const double* prediction, double leverage, const double* dual,
-                 double* change) const override {
+                   double* change) const override {
     const double shortfall = 1 - target * *prediction;
     const double a = target * *dual;
-    const double next = leverage > 0
-                            ? std::clamp(a + shortfall / leverage, 0.0, 1.0)
-                            : static_cast<double>(shortfall > 0);
+    const double next = leverage > 0 ? std::clamp(a + shortfall / leverage, 0.0, 1.0)
+                                     : static_cast<double>(shortfall > 0);
     *change = target * (next - a);
     return fenchel_gap(target, prediction, dual);
   }
@@ -67,7 +66,7 @@ class SquaredHinge final : public DualLoss {
   }
 
   double dual_step(double target, const double* prediction, double leverage, const double* dual,
-                 double* change) const override {
+                   double* change) const override {
     const double shortfall = 1 - target * *prediction;
     const double a = target * *dual;
     const double next = std::max(a + (shortfall - 0.5 * a) / (leverage + 0.5), 0.0);

@@ -51,7 +51,7 @@ class Logistic final : public DualLoss {
   // Moves towards minus the slope, damped by the largest curvature on the way. That needs no
   // logarithm, always ascends, and becomes the exact step as the row converges.
   double dual_step(double target, const double* prediction, double leverage, const double* dual,
-                 double* change) const override {
+                   double* change) const override {
     const double slope = slope_of(target, *prediction, std::exp(-std::abs(*prediction)));
     const double primal = target + slope;
     const double held = target - *dual;

@@ -59,7 +59,8 @@ class Loss {
 class DualLoss : public Loss {
  public:
   // Raises the dual objective by changing one row's variables, given that a unit change moves the
-  // row's predictions by `leverage`. Writes the change, and returns roughly the row's gap before it.
+  // row's predictions by `leverage`. Writes the change, and returns roughly the row's gap before
+  // it.
   virtual double dual_step(double target, const double* prediction, double leverage,
                            const double* dual, double* change) const = 0;
 

@@ -31,7 +31,7 @@ class Squared final : public DualLoss {
   bool is_quadratic() const override { return true; }
 
   double dual_step(double target, const double* prediction, double leverage, const double* dual,
-                 double* change) const override {
+                   double* change) const override {
     *change = (target - *prediction - *dual) / (1 + leverage);
     return fenchel_gap(target, prediction, dual);
   }

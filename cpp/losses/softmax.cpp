@@ -41,7 +41,7 @@ class Softmax final : public DualLoss {
   // A Newton step on the simplex, with each class's curvature taken
   // at the larger of its primal and dual probabilities.
   double dual_step(double target, const double* prediction, double leverage, const double* dual,
-                 double* change) const override {
+                   double* change) const override {
     const auto label = static_cast<Index>(target);
     const auto held = [&](Index k) { return static_cast<double>(k == label) - dual[k]; };
     double* const primal = change;

@@ -29,4 +29,12 @@ std::vector<StoredColumn> ColumnCache::columns(const Indices& features) {
   return result;
 }
 
+ColumnCache::Room ColumnCache::room(Index entries) {
+  if (entries > spare_rows_.size()) {
+    spare_rows_.resize(2 * entries);
+    spare_values_.resize(2 * entries);
+  }
+  return {spare_rows_.data(), spare_values_.data()};
+}
+
 }  // namespace sgfast

@@ -19,11 +19,20 @@ class ColumnCache {
   // cache.
   std::vector<StoredColumn> columns(const Indices& features);
 
+  // For one model at a time to copy entries to. Fresh memory would cost more than the copying.
+  struct Room {
+    std::uint32_t* rows;
+    float* values;
+  };
+  Room room(Index entries);
+
  private:
   LinearObjective& objective_;
   Vector shift_;
   std::list<ColumnStore> stores_;
   std::vector<StoredColumn> columns_;  // Of the design, with a size of -1 until stored.
+  Eigen::VectorX<std::uint32_t> spare_rows_;
+  Eigen::VectorXf spare_values_;
 };
 
 }  // namespace sgfast

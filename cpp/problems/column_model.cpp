@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "base/parallel.hpp"
 #include "data/row_kernels.hpp"
 #include "problems/implicit_model.hpp"
@@ -7,6 +9,28 @@ namespace {
 
 constexpr Index kColumnOverhead = 40;  // The wait for its first entry, in entries.
 
+// Calls body(entries), without the row numbers if the column has all the `rows`.
+template <class Value, class Body>
+auto with_entries(SparseRow<Value, std::uint32_t> column, Index rows, Body body) {
+  if (column.size < rows) return body(column);
+  return body(DenseRow<Value>{column.values, column.size});
+}
+
+// Writes roots * column / unit where the roots are not 0. Single precision is ample for a model,
+// whose gradient stays exact.
+SparseRow<float, std::uint32_t> weighted_copy(StoredColumn column, const Vector& roots, double unit,
+                                              std::uint32_t* rows, float* values) {
+  const double scale = unit > 0 ? 1 / unit : 0;
+  Index count = 0;
+  for (Index n = 0; n < column.size; ++n) {
+    const double root = roots[column.column(n)];
+    rows[count] = column.columns[n];
+    values[count] = static_cast<float>(scale * root * column.value(n));
+    count += static_cast<Index>(root > 0);
+  }
+  return {values, rows, count};
+}
+
 // B = A' D A. The subclasses keep, in a state vector, what they need of A p.
 class ColumnModel : public ImplicitModel {
  public:
@@ -15,42 +39,25 @@ class ColumnModel : public ImplicitModel {
     count_pass(j);
     return read(j, state_);
   }
-  double cost(Index j) const override { return column(j).size + kColumnOverhead; }
+  double cost(Index j) const final { return lengths_[j / outputs_] + kColumnOverhead; }
   void move(Index j, double amount) override { write(j, amount, state_); }
 
  protected:
   ColumnModel(LinearObjective& objective, ColumnCache& cache, const Indices& features,
               Index state_size)
-      : objective_(objective),
-        columns_(cache.columns(features)),
+      : columns_(cache.columns(features)),
+        rows_(objective.samples()),
+        objective_(objective),
         outputs_(objective.outputs()),
         state_(state_size) {
     frame = {features, cache.shift()(features), {}};
     sweep_share = 1e-6;
     diagonal.resize(std::ssize(columns_) * outputs_);
+    for (const StoredColumn& column : columns_) lengths_.push_back(column.size);
   }
 
   virtual double read(Index j, const Vector& state) const = 0;
   virtual void write(Index j, double amount, Vector& state) const = 0;
-
-  StoredColumn column(Index j) const { return columns_[j / outputs_]; }
-
-  // Calls body(column), without the row numbers if it has every row.
-  template <class Body>
-  auto with_column(Index j, Body body) const {
-    const auto entries = column(j);
-    if (entries.size < objective_.samples()) return body(entries);
-    return body(DenseRow<double>{entries.values, entries.size});
-  }
-
-  // The sum of term(row, value) over a column's entries.
-  template <class Term>
-  double sum_over(Index j, Term term) const {
-    return with_column(j, [&](auto entries) {
-      return sum_entries(entries,
-                         [=](Index n) { return term(entries.column(n), entries.value(n)); });
-    });
-  }
 
   // Calls body(task, n) for each coordinate(n). Columns differ widely in length, so the tasks get
   // equal shares of the entries.
@@ -58,7 +65,7 @@ class ColumnModel : public ImplicitModel {
   void share_out(Index count, Coordinate coordinate, Body body) const {
     Indices starts(count + 1);
     for (Index n = 0; n < count; ++n)
-      starts[n + 1] = starts[n] + column(coordinate(n)).size + kColumnOverhead;
+      starts[n + 1] = starts[n] + static_cast<Index>(cost(coordinate(n)));
     const int tasks = threads_for(starts.back());
     parallel(tasks, [&](int task) {
       const Range mine = share(starts.back(), task, tasks);
@@ -67,6 +74,10 @@ class ColumnModel : public ImplicitModel {
         body(task, n);
     });
   }
+
+  std::vector<StoredColumn> columns_;
+  Indices lengths_;  // How many entries of each column a visit reads.
+  Index rows_;
 
  private:
   void multiply_face(const Face& face, const Vector& v, Vector& result) override {
@@ -88,58 +99,77 @@ class ColumnModel : public ImplicitModel {
 
   void count_pass(Index j) const {
     objective_.passes +=
-        column(j).size / (objective_.samples() * outputs_ * (objective_.design().row_length() + 1));
+        lengths_[j / outputs_] / (rows_ * outputs_ * (objective_.design().row_length() + 1));
   }
 
   LinearObjective& objective_;
-  std::vector<StoredColumn> columns_;
   Index outputs_;
   Vector state_;
 };
 
-// One output. Every column is centred, without filling it in:
-// the state is D A p, its sum, and the intercept's step.
+// One output. It visits compact copies of the columns of sqrt(D) A, and centres each without
+// filling it in. The state is p, then sqrt(D) A p, and last the sum of D A p.
 class CentredColumns final : public ColumnModel {
  public:
   CentredColumns(LinearObjective& objective, ColumnCache& cache, const Indices& features,
-                 Vector weights)
-      : ColumnModel(objective, cache, features, weights.size() + 2),
-        weights_(with_trace(std::move(weights))),
-        means_(Vector::Zero(frame.shift.size())) {
-    total_ = weights_.sum();
+                 const Vector& weights)
+      : ColumnModel(objective, cache, features,
+                    features.size() + objective.intercept() + weights.size() + 1),
+        copies_(features.size()) {
+    const double trace = trace_of(weights);
+    const Vector roots = (weights.array() > trace).select(weights.cwiseSqrt(), 0);
+    const double top = roots.maxCoeff();
+    total_ = weights.sum() + trace * rows_;
     diagonal.setConstant(total_);
-    share_out(means_.size(), std::identity(), [&](int, Index j) {
-      const double* const w = weights_.data();
-      const double sum = sum_over(j, [=](Index i, double x) { return w[i] * x; });
-      const double squares = sum_over(j, [=](Index i, double x) { return w[i] * x * x; });
-      if (objective.design().intercept()) means_[j] = sum / total_;
-      diagonal[j] = std::max(squares - sum * means_[j], kTrace * squares);
+    Indices starts(features.size() + 1);
+    std::partial_sum(lengths_.begin(), lengths_.begin() + std::ssize(features), starts.begin() + 1);
+    const ColumnCache::Room room = cache.room(starts.back());
+    share_out(std::ssize(features), std::identity(), [&](int, Index j) {
+      const double plain = ConstSpan(columns_[j].values, columns_[j].size).square().sum();
+      Copy& copy = copies_[j];
+      copy.unit = top * std::sqrt(plain);
+      copy.entries = weighted_copy(columns_[j], roots, copy.unit, room.rows + starts[j],
+                                   room.values + starts[j]);
+      lengths_[j] = copy.entries.size;
+      const auto values = Eigen::ArrayXf::Map(copy.entries.values, copy.entries.size);
+      const double squares = square(copy.unit) * values.cast<double>().square().sum();
+      if (objective.intercept()) copy.mean = copy.times(roots.data(), rows_) / total_;
+      copy.trace = trace * plain + kTrace * squares;
+      diagonal[j] = std::max(squares - total_ * square(copy.mean), 0.0) + copy.trace;
+      frame.shift[j] += copy.mean;
     });
-    frame.shift += means_;
   }
 
  private:
+  struct Copy {
+    SparseRow<float, std::uint32_t> entries{};
+    double unit = 0;
+    double mean = 0;
+    double trace = 0;  // Added to the diagonal.
+
+    double times(const double* vector, Index rows) const {
+      return unit * with_entries(entries, rows, [&](auto stored) { return dot(stored, vector); });
+    }
+  };
+
   double read(Index j, const Vector& state) const override {
-    if (j == means_.size()) return total_ * state[weights_.size() + 1];
-    const auto product = [&](auto entries) { return dot(entries, state.data()); };
-    return with_column(j, product) - means_[j] * state[weights_.size()];
+    if (j == std::ssize(copies_)) return total_ * state[j];
+    const Copy& copy = copies_[j];
+    const double* const moves = state.data() + diagonal.size();
+    return copy.times(moves, rows_) - copy.mean * moves[rows_] + copy.trace * state[j];
   }
 
   void write(Index j, double amount, Vector& state) const override {
-    if (j == means_.size()) {
-      state[weights_.size() + 1] += amount;
-      return;
-    }
-    const double* const weights = weights_.data();
-    with_column(j, [&](auto entries) {
-      const auto weighted = [=](Index n) { return entries.value(n) * weights[entries.column(n)]; };
-      add_entries(entries, weighted, &amount, 1, state.data());
-    });
-    state[weights_.size()] += amount * means_[j] * total_;
+    state[j] += amount;
+    if (j == std::ssize(copies_)) return;
+    const Copy& copy = copies_[j];
+    double* const moves = state.data() + diagonal.size();
+    const double scaled = amount * copy.unit;
+    with_entries(copy.entries, rows_, [&](auto entries) { add_outer(entries, &scaled, 1, moves); });
+    moves[rows_] += amount * copy.mean * total_;
   }
 
-  Vector weights_;
-  Vector means_;
+  std::vector<Copy> copies_;
   double total_ = 0;
 };
 
@@ -162,6 +192,15 @@ class ClassColumns final : public ColumnModel {
   }
 
  private:
+  // The sum of term(row, value) over a column's entries.
+  template <class Term>
+  double sum_over(Index j, Term term) const {
+    return with_entries(columns_[j / weights_.cols()], rows_, [&](auto entries) {
+      return sum_entries(entries,
+                         [=](Index n) { return term(entries.column(n), entries.value(n)); });
+    });
+  }
+
   double read(Index j, const Vector& state) const override {
     const Index first = j % weights_.cols() * weights_.rows();
     const double* const weights = &weights_(first);
@@ -173,7 +212,7 @@ class ClassColumns final : public ColumnModel {
   void write(Index j, double amount, Vector& state) const override {
     const Index first = j % weights_.cols() * weights_.rows();
     const double* const p = &probabilities_(first);
-    with_column(j, [&](auto entries) {
+    with_entries(columns_[j / weights_.cols()], rows_, [&](auto entries) {
       const auto weighted = [=](Index n) { return entries.value(n) * p[entries.column(n)]; };
       add_outer(entries, &amount, 1, &state[first]);
       add_entries(entries, weighted, &amount, 1, &state[weights_.size()]);

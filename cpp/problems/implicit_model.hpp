@@ -9,17 +9,16 @@ namespace sgfast {
 // A trace of curvature on every row keeps each coordinate's step finite.
 constexpr double kTrace = 1e-12;
 
-inline Vector with_trace(Vector weights) {
-  weights.array() += kTrace * (weights.sum() > 0 ? weights.mean() : 1);
-  return weights;
+inline double trace_of(const Vector& weights) {
+  return kTrace * (weights.sum() > 0 ? weights.mean() : 1);
 }
 
 class ImplicitModel : public QuadraticModel {
  public:
   double face_cost(Index /*size*/) const override { return 8; }
 
-  // The longest of a few fractions of the full step that still gains once
-  // coordinates are stopped at 0.
+  // The longest of a few fractions of the full step that still gains once coordinates are stopped
+  // at 0, or else the step to where the first of them stops.
   Vector solve_face(const Face& face) override {
     constexpr Index kMostProducts = 200;
     const Vector inverse = (diagonal(face.coordinates) + face.l2).cwiseInverse();
@@ -35,15 +34,20 @@ class ImplicitModel : public QuadraticModel {
              20 * crosses(state.step).count() > 40 + face.slopes.size() ||
              state.iterations * state.last_decrease <= 0.05 * state.decrease;
     };
-    Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
+    const Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
+    if (!crosses(full).any()) return full;
+    // The fraction at which each coordinate reaches 0.
+    const Eigen::ArrayXd reach = crosses(full).select(-face.position.array() / full.array(), 2);
+    const auto part = [&](double fraction) -> Vector {
+      return (reach <= fraction).select(-face.position, fraction * full);
+    };
     Vector product;
-    for (int halvings = 0; halvings < 10; ++halvings, full /= 2) {
-      if (!crosses(full).any()) return full;
-      Vector step = crosses(full).select(-face.position, full);
+    for (double fraction = 1; fraction > std::max(reach.minCoeff(), 0.01); fraction /= 2) {
+      Vector step = part(fraction);
       multiply(step, product);
       if (step.dot(face.slopes + 0.5 * product) < 0) return step;
     }
-    return Vector::Zero(full.size());
+    return part(reach.minCoeff());
   }
 
  private:

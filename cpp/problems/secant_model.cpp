@@ -82,8 +82,9 @@ class SecantModel final : public ImplicitModel {
 std::unique_ptr<QuadraticModel> secant_model(LinearObjective& objective,
                                              const LinearCurvature& curvature, double damping) {
   ++objective.passes;
-  return std::make_unique<SecantModel>(
-      objective, column_moments(objective.design(), with_trace(curvature.row_weights(0, damping))));
+  Vector weights = curvature.row_weights(0, damping);
+  weights.array() += trace_of(weights);
+  return std::make_unique<SecantModel>(objective, column_moments(objective.design(), weights));
 }
 
 }  // namespace sgfast

@@ -14,20 +14,20 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
       l2_(std::move(l2)),
       l1_(std::move(l1)),
       position_(start_),
-      order_(start_.size()) {
+      order_(start_.size()),
+      records_(start_.size()) {
   std::iota(order_.begin(), order_.end(), 0);
   model_.reset();
 }
 
 void LassoSubproblem::solve(double target, double roughness, Index most_face_solves) {
   constexpr double kCheapSolve = 6;
-  constexpr int kPlainSweeps = 3;
   Index face_solves = 0;
   int since_solve = 0;
   // Every few sweeps, and before stopping, the coordinates at 0 get their say.
   Scope scope = Scope::kLikely;
   for (int sweeps = 0; face_solves <= most_face_solves; ++sweeps) {
-    if (sweeps == kPlainSweeps) favour_cheap_coordinates();
+    if (sweeps > 0 && !model_.is_cheap_to_read) favour_gainful_coordinates(scope);
     const double gain = sweep(scope);
     const bool may_be_last = decrease <= target;
     const bool is_enough =
@@ -49,16 +49,32 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
   }
 }
 
-// Rare features that share their few rows are the slowest to settle, and the cheapest to visit.
-// This at most doubles the cost of a sweep.
-void LassoSubproblem::favour_cheap_coordinates() {
-  constexpr double kMostVisits = 10;
-  double mean = 0;
-  for (Index j = 0; j < start_.size(); ++j) mean += model_.cost(j) / start_.size();
+// Each coordinate is visited about as often as its latest visits paid for their cost. Most are soon
+// settled, while a few rare features that share their rows need hundreds of cheap visits.
+void LassoSubproblem::favour_gainful_coordinates(Scope scope) {
+  constexpr double kBudget = 0.3;  // Of a plain sweep.
+  constexpr double kMemory = 0.1;
+  constexpr double kFewestVisits = 0.1;
+  constexpr double kMostVisits = 100;
+  double budget = 0;
+  double demand = 0;
+  Vector scores(start_.size());
   for (Index j = 0; j < start_.size(); ++j) {
-    const auto visits =
-        static_cast<std::size_t>(std::clamp(mean / model_.cost(j), 1.0, kMostVisits));
-    order_.insert(order_.end(), visits - 1, j);
+    Record& record = records_[j];
+    const double cost = model_.cost(j);
+    if (record.visits > 0)
+      record.yield = std::max(record.gain / (record.visits * cost), kMemory * record.yield);
+    record.gain = record.visits = 0;
+    scores[j] = std::sqrt(record.yield * std::sqrt(record.yield));
+    demand += scores[j] * cost;
+    budget += is_free(j) ? kBudget * cost : 0;
+  }
+  order_.clear();
+  for (Index j = 0; j < start_.size(); ++j) {
+    const double wanted = demand > 0 && demand < kInfinity ? budget * scores[j] / demand : 1;
+    const bool is_due = scope == Scope::kAll || (scope == Scope::kLikely && !is_free(j));
+    const double visits = std::clamp(wanted, is_due ? 1 : kFewestVisits, kMostVisits);
+    order_.insert(order_.end(), static_cast<std::size_t>(visits + random_.uniform()), j);
   }
 }
 
@@ -77,11 +93,14 @@ double LassoSubproblem::sweep(Scope scope) {
     const double next =
         curvature > 0 ? soft_threshold(old - slope / curvature, l1_[j] / curvature) : 0;
     const double move = next - old;
+    ++records_[j].visits;
     if (move == 0) continue;
     model_.move(j, move);
     position_[j] = next;
     const double penalty = l1_[j] * (std::abs(next) - std::abs(old));
-    gain += std::max(-(move * (slope + 0.5 * curvature * move) + penalty), 0.0);
+    const double gained = std::max(-(move * (slope + 0.5 * curvature * move) + penalty), 0.0);
+    records_[j].gain += gained;
+    gain += gained;
   }
   decrease += gain;
   return gain;

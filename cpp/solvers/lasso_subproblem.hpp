@@ -26,11 +26,17 @@ class LassoSubproblem {
   // none, those whose gradient began near their penalty, or all.
   enum class Scope : std::uint8_t { kFace, kLikely, kAll };
 
+  struct Record {
+    double gain = 0;  // In the latest sweep, as are the visits.
+    double visits = 0;
+    double yield = 0;  // Recent gain for its cost.
+  };
+
   double slope(Index j) const {
     return gradient_[j] + model_.product(j) + l2_[j] * (position_[j] - start_[j]);
   }
   bool is_free(Index j) const { return position_[j] != 0 || l1_[j] == 0; }
-  void favour_cheap_coordinates();
+  void favour_gainful_coordinates(Scope scope);
   double sweep(Scope scope);
   void solve_face();
 
@@ -41,6 +47,7 @@ class LassoSubproblem {
   Vector l1_;
   Vector position_;
   Indices order_;
+  std::vector<Record> records_;
   Random random_{0};
 };
 

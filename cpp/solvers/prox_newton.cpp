@@ -114,13 +114,14 @@ double ProxNewton::plan_step(double target) {
   ModelForm form = is_secant_ ? ModelForm::kSecant : ModelForm::kColumns;
   if (!is_secant_ && source_->prefers_gram(std::ssize(features_))) form = ModelForm::kGram;
   is_fresh_ = is_stale_ || model_->is_full || model_->frame.features != features_ ||
-              damping_ != anchor_damping_ ||
+              damping_ != anchor_damping_ || form != form_ ||
               curvature->drift(*anchor_) > (form == ModelForm::kColumns ? 0 : kAllowedDrift);
   if (is_fresh_) {
     model_.reset();
     model_ = source_->model(*curvature, features_, damping_, form, may_sample_);
     anchor_ = std::move(curvature);
     anchor_damping_ = damping_;
+    form_ = form;
     is_stale_ = false;
   }
 

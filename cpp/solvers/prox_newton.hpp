@@ -40,6 +40,7 @@ class ProxNewton final : public BatchSolver {
   StepRadius radius_;
   Indices features_;
   std::unique_ptr<QuadraticModel> model_;
+  ModelForm form_ = ModelForm::kColumns;
   std::shared_ptr<Curvature> anchor_;  // What the model was built from.
   double anchor_damping_ = 0;
   bool is_stale_ = true;

@@ -27,8 +27,8 @@ class RowPriorities {
     const double mean = gaps.mean();
     const bool is_known = mean > 0 && mean < kInfinity;
     // The first round meets most rows before the weights mean anything.
-    const bool takes_all = ++rounds_ <= 2 || !is_known || visits_ > 3 * gaps.size() ||
-                           mean < 0.03 * checked_mean_;
+    const bool takes_all =
+        ++rounds_ <= 2 || !is_known || visits_ > 3 * gaps.size() || mean < 0.03 * checked_mean_;
     if (takes_all) note_check(gaps);
     priorities_ = gaps.cwiseMax(kMemory * priorities_);
 

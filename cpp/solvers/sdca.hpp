@@ -3,9 +3,10 @@
 // Invariant: the weights are sum_i s_i dual_i x_i / l2, so the duality gap is a sum over rows. Each
 // update notes its row's part, and a survey computes them all once they promise to be small enough.
 //
-// Two threads share a long stretch of distinct rows, as in CoCoA+ (Ma et al., 2015). Each has a lane:
-// a copy of the weights, in which its own changes count double to stand for those of the other. The
-// weights are the mean of the lanes, and whatever raises a lane's objective raises the true one.
+// Two threads share a long stretch of distinct rows, as in CoCoA+ (Ma et al., 2015). Each has a
+// lane: a copy of the weights, in which its own changes count double to stand for those of the
+// other. The weights are the mean of the lanes, and whatever raises a lane's objective raises the
+// true one.
 //
 // An unpenalised intercept asks that sum_i s_i dual_i = 0. The method of multipliers enforces that:
 // the intercept is penalised for leaving a centre, which moves to it in every round.

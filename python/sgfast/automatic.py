@@ -52,6 +52,8 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
             yield LBFGS("diagonal"), 5
         elif may_use_dual and _has_few_supports(problem):
             yield SDCA(), 120
+        elif may_use_dual and problem.loss == logistic and _is_likely_separable(problem):
+            yield SDCA(), min(5 + math.sqrt(_weakness(problem)), 25)
         elif may_use_dual and _suits_dual_ascent(problem):
             yield SDCA(), 5
         patience = factor_cost / _DIGITS
@@ -86,13 +88,16 @@ def _suits_dual_ascent(problem: LinearModel) -> bool:
     return _weakness(problem) < (1e12 if is_wide else 100)
 
 
+def _is_likely_separable(problem: LinearModel) -> bool:
+    """Wide sparse data that no factor fits. Most rows end far on the right side, and need few visits."""
+    is_wide = problem._matrix.is_sparse and LARGEST_FACTOR < problem.n_samples < problem.n_features
+    return is_wide and _weakness(problem) < 1e5
+
+
 def _has_few_supports(problem: LinearModel) -> bool:
-    """Wide sparse data that no factor fits: most rows end beyond the margin, and dual ascent skips them."""
-    if not (problem._matrix.is_sparse and LARGEST_FACTOR < problem.n_samples < problem.n_features):
-        return False
-    weakness = _weakness(problem)
-    is_sharp = weakness > 100 or problem.n_features > 5 * problem.n_samples
-    return weakness < 1e5 and (problem.loss == hinge or (problem.loss == squared_hinge and is_sharp))
+    is_sharp = _weakness(problem) > 100 or problem.n_features > 5 * problem.n_samples
+    has_margin = problem.loss == hinge or (problem.loss == squared_hinge and is_sharp)
+    return has_margin and _is_likely_separable(problem)
 
 
 def _has_heavy_rows(problem: LinearModel) -> bool:
