@@ -88,7 +88,7 @@ def test_dual_ascent_on_two_threads(loss, intercept):
     model = reference.model()
     result = sg.minimize(model, sg.SDCA(), n_threads=2)
     assert_optimal(reference, result)
-    assert not np.array_equal(result.x, sg.minimize(model, sg.SDCA(), n_threads=1).x)
+    assert np.array_equal(result.x, sg.minimize(model, sg.SDCA(), n_threads=1).x) != core.has_openmp
     assert_array_equal(sg.minimize(model, sg.SDCA(), n_threads=2, record=[1, 2, 7001, 12_345]).x, result.x)
 
     unfinished = sg.minimize(model, sg.SDCA(), n_threads=2, max_iter=7001)
