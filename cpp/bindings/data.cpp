@@ -1,5 +1,6 @@
 #include "bindings/bindings.hpp"
 #include "data/columns.hpp"
+#include "data/compress.hpp"
 #include "data/inspect.hpp"
 
 namespace sgfast {
@@ -62,6 +63,19 @@ Array<Index> renumber(const py::array& columns, Index features, const Array<Inde
   return Array<Index>(std::ssize(kept), kept.data());
 }
 
+Index compress(const py::array& dense, py::array values, Array<std::int32_t> columns,
+               Array<std::int32_t> starts) {
+  return with_value_type(dense, [&](auto value) {
+    using Value = decltype(value);
+    const Dense<Value> rows{items(dense, value), dense.shape(1)};
+    const std::span room(static_cast<Value*>(values.mutable_data()), values.size());
+    const std::span row_starts(starts.mutable_data(), starts.size());
+    auto* const places = columns.mutable_data();
+    const py::gil_scoped_release release;
+    return compress_rows(rows, room, places, row_starts);
+  });
+}
+
 }  // namespace
 
 void bind_data(py::module_& module) {
@@ -79,6 +93,7 @@ void bind_data(py::module_& module) {
     });
   });
   module.def("renumber_columns", renumber);
+  module.def("compress_rows", compress);
   module.def("interleave_columns", interleave);
 
   py::class_<ColumnMoments>(module, "ColumnMoments")

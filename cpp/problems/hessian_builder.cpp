@@ -134,7 +134,7 @@ CentredHessian HessianBuilder::build(const Vector& weights, const Indices& featu
       design.work() < kSmallWork || (design.is_sparse() && design.row_length() < 13);
   // A quadratic needs only one Hessian, and an exact one saves it several passes.
   const bool is_worth_it =
-      objective_.loss().is_quadratic() && passes_per_gram(design, std::ssize(features)) < 6;
+      objective_.loss().is_quadratic() && passes_per_gram(design, std::ssize(features)) < 10;
   if (!may_sample || is_cheap || is_worth_it || 3 * count > design.rows() || !(total > 0)) {
     return build_from(design, weights, features, eliminated);
   }

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,10 @@ from numpy.typing import NDArray
 
 from ._native import core
 from ._validation import LARGEST, SMALLEST, describe, in_place, numeric_array
+
+_FEWEST_TO_COMPRESS = 100_000  # Entries.
+_DENSEST_TO_COMPRESS = 0.12
+_MOST_ROOM = 2**28  # An array that needs more may be a map of a file that memory cannot hold.
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,20 @@ class Matrix:
         columns, width = np.empty_like(self.columns), self.shape[1]
         features = core.renumber_columns(self.columns, width, np.asarray(also, np.intp), most, columns)
         return Matrix((self.shape[0], len(features)), self.values, columns, self.starts), features
+
+    @cached_property
+    def compressed(self) -> "Matrix | None":
+        """A large array that is mostly zeros, as CSR."""
+        if self.is_sparse or self.values.size < _FEWEST_TO_COMPRESS:
+            return None
+        sample = self.values[:: self.shape[0] // 50 + 1]
+        room = int(2 * _DENSEST_TO_COMPRESS * self.values.size)  # Only what is written takes up memory.
+        if np.count_nonzero(sample != 0) > _DENSEST_TO_COMPRESS * sample.size or room > _MOST_ROOM:
+            return None
+        values, columns = np.empty(room, self.values.dtype), np.empty(room, np.int32)
+        starts = np.empty(self.shape[0] + 1, np.int32)
+        count = core.compress_rows(self.values, values, columns, starts)
+        return Matrix(self.shape, values[:count], columns[:count], starts) if count > 0 else None
 
     def as_array(self) -> Any:
         """A view, as NumPy or SciPy holds it."""

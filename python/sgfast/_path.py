@@ -106,6 +106,7 @@ def path(
     settings = Settings.checked(problem, None, tol, seed)
 
     with using_threads(checked_threads(n_threads)):
+        problem = problem._compressed() if method is None else problem
         strengths = strength_grid(problem, strengths, ratio)
         scatter = Scatter.of(problem) if method is None and suits_scatter(problem, len(strengths)) else None
         results = list(fits_along(problem, strengths, method, settings, limits, scatter))

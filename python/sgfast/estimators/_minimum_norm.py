@@ -45,11 +45,12 @@ class Shortest(NamedTuple):
 
 def shortest_solutions(models: list[LinearModel]) -> Shortest:
     """For models that differ only in their targets."""
-    data, model = Centred(models), models[0]
+    model = models[0]
     if model._matrix.is_sparse and model.n_features > _WIDEST_SPARSE:
-        return _by_lsqr(data)
+        return _by_lsqr(Centred(models))
     if model._matrix.is_sparse or model.n_samples > model.n_features:
-        return _by_columns(data)
+        return _by_columns(Centred([model._compressed(), *models[1:]]))
+    data = Centred(models)
     return _by_rows(data) or _by_svd(data)
 
 

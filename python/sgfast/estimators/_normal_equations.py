@@ -27,6 +27,7 @@ class Centred:
     """Models that differ only in their targets, less the means that an intercept absorbs.
 
     Products are weighted by the sample weights as they were given. Each target is a row of `targets`.
+    Only the first model's X is read.
     """
 
     def __init__(self, models: list[LinearModel]) -> None:
@@ -93,8 +94,9 @@ class Centred:
 
 def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
     """None if fitting the models apart is quicker, or if `tol` is beyond the digits of the products."""
-    start, model, count = time.perf_counter(), models[0], len(models)
-    costs = Costs(model)
+    start, count = time.perf_counter(), len(models)
+    models = [models[0]._compressed(), *models[1:]]
+    costs = Costs(models[0])
     if costs.kernel < min(costs.newton, _WIDE_PASSES * max(count, 4)):
         fits = _by_rows(Centred(models))
     elif costs.newton < _TALL_PASSES * count:

@@ -160,7 +160,7 @@ class CrossValidated(LinearEstimator):
         return model._with_penalty((1 - ratio) * factors, ratio * factors)
 
     def _folds(self, whole: LinearModel, splits: list[Any], fits: int) -> Iterator[Fold]:
-        whole = whole._with_penalty(0.0, 0.0)
+        whole = (whole if self._method else whole._compressed())._with_penalty(0.0, 0.0)
         every_row = places = np.arange(whole._matrix.shape[0])
         if whole._rows is not None:  # Rows of weight 0 have left the model.
             places = np.full(len(every_row), -1)

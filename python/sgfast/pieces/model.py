@@ -74,6 +74,9 @@ class PiecewiseModel(LinearModel):
         shape = f"{self.n_samples} x {self.n_features} in {self._facts.pieces} pieces"
         return f"LinearModel({shape}, loss={self.loss})"
 
+    def _compressed(self) -> Self:
+        return self
+
     def _has(self, trait: Trait) -> bool:
         if trait is Trait.SAMPLES:
             return isinstance(self._pieces, Stream)

@@ -161,6 +161,14 @@ class LinearModel(Problem):
         model.loss, model._y, model._offset = loss, y, offset
         return model
 
+    def _compressed(self) -> Self:
+        """The same model, on a sparse copy of X if that is far quicker to read."""
+        if (matrix := self._matrix.compressed) is None:
+            return self
+        model = copy.copy(self)
+        model._matrix = matrix
+        return model
+
     # Setting up.
 
     def _load(self, X: Any, y: Any, sample_weight: Any, offset: Any, l2: Any, l1: Any) -> None:
@@ -322,7 +330,7 @@ class LinearModel(Problem):
     def _automatic_run(self, settings: "Settings") -> "Run":
         from ..automatic import automatic_run
 
-        return automatic_run(self, settings)
+        return automatic_run(self._compressed(), settings)
 
     def _assess(self, x: Array, settings: "Settings") -> "Answer":
         from ..assessment import assess
