@@ -23,6 +23,10 @@ class AgainstRest(Loss):
 
     is_smooth = False
 
+    @property
+    def _fitted_curvature(self) -> float:
+        return self.binary._fitted_curvature
+
     def _compiled(self, outputs: int) -> Any:
         binary, classes = self.binary._compiled(1), self.classes
         return core.against_rest_loss(binary, self._other_target, classes.start, classes.stop)

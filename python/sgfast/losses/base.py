@@ -20,6 +20,11 @@ class Loss(ABC):
     def is_convex(self) -> bool:
         return True
 
+    @property
+    def _fitted_curvature(self) -> float:
+        """The mean curvature near the optimum, as a share of the safe curvature at the start."""
+        return 0.25
+
     @abstractmethod
     def _compiled(self, outputs: int) -> Any:
         """The core's version of this loss."""

@@ -18,7 +18,6 @@ from .stochastic import StochasticMethod, call_work, first_value, row_work
 
 _DECAY = 0.75  # A derived step falls as this power of the update count.
 _AVERAGE_POWER = 4.0  # And its average weights the k-th iterate by k to this power.
-FITTED_CURVATURE = 0.25  # Near the optimum, as a share of the safe curvature at the start.
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ class Plan:
             return 1
         one_sweep = problem.size / (row_work(problem) * first_value(self.method.batch_size))
         cheap = max(16 * one_sweep, 256 / first_value(self.method.batch_size))
-        accurate = min(1 / max(self._first_decay(objective), 1e-9), problem.n_samples / 4)
+        accurate = min(1 / max(self._first_decay(objective), 1e-9), problem.n_samples / 2)
         return max(1, round(max(one_sweep, min(cheap, accurate))))
 
 
@@ -167,7 +166,7 @@ def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Pla
     needs_curvature = is_derived or method.preconditioner is not None
     curvature = mean_curvature(objective, start) if needs_curvature else 1.0
     if is_derived:
-        curvature *= FITTED_CURVATURE
+        curvature *= problem.loss._fitted_curvature
     if is_named(method.preconditioner, None, "diagonal"):
         preconditioner = row_metric(problem, objective, method.preconditioner, curvature)
     else:
