@@ -114,6 +114,9 @@ void bind_data(py::module_& module) {
       .def_property_readonly("rows", &Design::rows)
       .def_property_readonly("row_length", &Design::row_length)
       .def_property_readonly("is_sparse", &Design::is_sparse)
+      .def(
+          "eliminable_features",
+          [](const Design& design) { return eliminable_features(design).size(); }, ReleaseGil())
       .def("multiply", &Design::multiply, ReleaseGil())
       .def("multiply_transposed", &Design::multiply_transposed, ReleaseGil());
 }

@@ -91,7 +91,6 @@ void bind_problems(py::module_& module) {
   bind_losses(module);
   bind_preconditioners(module);
 
-  module.attr("fewest_to_eliminate") = kFewestToEliminate;
   py::class_<Point>(module, "Point")
       .def_readonly("x", &Point::x)
       .def_readonly("value", &Point::value)
@@ -140,11 +139,7 @@ void bind_problems(py::module_& module) {
       .def("value", &LinearObjective::value, ReleaseGil())
       .def("curvature_at_constant", &LinearObjective::curvature_at_constant, ReleaseGil())
       .def("set_moments", &LinearObjective::set_moments)
-      .def("predictions", &LinearObjective::predictions, ReleaseGil())
-      .def(
-          "eliminated_features",
-          [](LinearObjective& objective) { return objective.eliminated_features().size(); },
-          ReleaseGil());
+      .def("predictions", &LinearObjective::predictions, ReleaseGil());
 }
 
 }  // namespace sgfast

@@ -22,9 +22,9 @@ struct ColumnMoments {
 
 ColumnMoments column_moments(const Design& design, const Vector& weights);
 
-// The longest run of features of which none of the first `count` rows stores two, such as the
-// levels of one category.
-Range exclusive_run(const Design& design, Index count);
+// A run of features of which no row stores two, such as the levels of one category, if it is long
+// enough to be worth eliminating from a factor.
+Range eliminable_features(const Design& design);
 
 // A copy of some shifted features, one after another, and then perhaps of a column of ones.
 struct ColumnStore {

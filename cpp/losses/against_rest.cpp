@@ -32,7 +32,8 @@ class AgainstRest final : public Loss {
     throw std::logic_error("classes against the rest have no joint Hessian");
   }
 
-  // The mean curvature sets the step that the classes share. Each has its own guard.
+  // Returns the classes' mean safe curvature, from which their shared step is derived. That would
+  // not guard each of them, so `guarded_sample` does not use it.
   double sample(double target, const double* prediction, double* slope) const override {
     double total = 0;
     for (Index k = 0; k < outputs(); ++k)

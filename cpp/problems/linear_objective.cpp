@@ -163,21 +163,7 @@ const ColumnMoments& LinearObjective::moments() {
 }
 
 Range LinearObjective::eliminated_features() {
-  if (eliminated_) return *eliminated_;
-  constexpr double kLongestRow = 100;
-  constexpr double kSpareEntries = 1 << 22;
-  eliminated_ = Range();
-  const bool is_too_wide = design_.features() > 4 * samples();
-  if (design_.features() < kFewestToEliminate || design_.row_length() > kLongestRow || is_too_wide)
-    return {};
-  // A few rows rule out most data.
-  if (4 * exclusive_run(design_, samples() / 32).size() <= design_.features()) return {};
-  const Range run = exclusive_run(design_, samples());
-  const double border = 1.0 * run.size() * (design_.columns() - run.size());
-  if (4 * run.size() > design_.features() && run.size() < design_.columns() &&
-      border < kSpareEntries + 4 * samples() * design_.row_length()) {
-    eliminated_ = run;
-  }
+  if (!eliminated_) eliminated_ = eliminable_features(design_);
   return *eliminated_;
 }
 

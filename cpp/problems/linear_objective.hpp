@@ -10,8 +10,6 @@ namespace sgfast {
 class HessianBuilder;
 struct Kernel;
 
-constexpr Index kFewestToEliminate = 300;  // Features. Fewer are as quickly factored whole.
-
 // Views of one entry for each row of a design, or for each prediction in the case of offsets.
 struct Samples {
   const double* target;

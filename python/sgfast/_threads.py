@@ -40,7 +40,7 @@ def checked_threads(n_threads: int | None) -> int | None:
 
 
 class using_threads:
-    """Limit the core's threads within the calling Python thread."""
+    """Limit the core's threads within the calling Python thread. A generator would be slower."""
 
     def __init__(self, count: int | None = None) -> None:
         self._count = count

@@ -67,7 +67,7 @@ class Stream:
         """It keeps the step, and begins a new average."""
         return replace(self.copy(), state=core.StochasticState(start, updates=self.state.updates))
 
-    def table(self, outputs: int, rows: Any = slice(None)) -> Array:
+    def table(self, outputs: int, rows: Any) -> Array:
         """Some rows of the parameters, with a column for each output."""
         total = self.state.total_weight
         sums = self.state.weighted_sum if total else self.state.iterate

@@ -67,15 +67,15 @@ class _Preconditioned(Method):
     @abstractmethod
     def _solver(self, objective: Any, start: Array, preconditioning: Any) -> Any: ...
 
-    def _best_preconditioner(self, problem: Problem, objective: Any) -> str | None:
-        return best_preconditioner(problem, objective) if isinstance(problem, LinearModel) else None
+    def _best_preconditioner(self, problem: Problem) -> str | None:
+        return best_preconditioner(problem) if isinstance(problem, LinearModel) else None
 
     def _needs(self) -> tuple[Trait, ...]:
         return self.needs + preconditioner_needs(self.preconditioner)
 
-    def _resolved(self, problem: Problem, objective: Any) -> Self:
+    def _resolved(self, problem: Problem) -> Self:
         if is_named(self.preconditioner, "auto"):
-            return replace(self, preconditioner=self._best_preconditioner(problem, objective))
+            return replace(self, preconditioner=self._best_preconditioner(problem))
         return self
 
     def _solver_from(self, objective: Any, start: Array) -> Any:
@@ -83,18 +83,18 @@ class _Preconditioned(Method):
 
     def _run(self, problem: Problem, settings: Settings, objective: Any = None) -> Run:
         objective = objective or problem._objective(settings)
-        method = self._resolved(problem, objective)
+        method = self._resolved(problem)
         solver = method._solver_from(objective, problem._start(settings))
-        return method._run_type(problem, objective)(problem, method, settings, objective, solver)
+        return method._run_type(problem)(problem, method, settings, objective, solver)
 
-    def _run_type(self, problem: Problem, objective: Any) -> Callable[..., Run]:
+    def _run_type(self, problem: Problem) -> Callable[..., Run]:
         if not problem._is_convex:
             return StationaryRun
         if not isinstance(problem, LinearModel) or is_named(self.preconditioner, *FACTORS):
             return BatchRun
         # A diagonal limits the gap through the penalty; without one, a better method should judge.
         if is_named(self.preconditioner, "diagonal", "rows") and (
-            problem._is_ridge or best_preconditioner(problem, objective) == "diagonal"
+            problem._is_ridge or best_preconditioner(problem) == "diagonal"
         ):
             return partial(BatchRun, gap_is_bound=problem._is_ridge and not problem.intercept)
         return UnconfirmedRun
@@ -137,10 +137,10 @@ class _ByProducts(_Preconditioned):
         if number("hessian_fraction", self.hessian_fraction, strict=True) > 1:
             raise ValueError(f"hessian_fraction must be at most 1, not {self.hessian_fraction:g}")
 
-    def _best_preconditioner(self, problem: Problem, objective: Any) -> str | None:
+    def _best_preconditioner(self, problem: Problem) -> str | None:
         # A function's diagonal costs whole passes, which is what sampling is meant to save.
         is_affordable = isinstance(problem, LinearModel) or self.hessian_fraction == 1
-        return strongest_preconditioner(problem, objective) if is_affordable else None
+        return strongest_preconditioner(problem) if is_affordable else None
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class _Regularised(_ByProducts):
             objective, start, preconditioning, is_cubic, self.hessian_fraction, self.max_cg
         )
 
-    def _run_type(self, problem: Problem, objective: Any) -> Callable[..., Run]:
+    def _run_type(self, problem: Problem) -> Callable[..., Run]:
         return UnconfirmedRun if problem._is_convex else SecondOrderRun
 
 

@@ -24,7 +24,7 @@ class _QuickThenSureRun(StationaryRun):
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         objective = problem._objective(settings)
-        method = LBFGS()._resolved(problem, objective)
+        method = LBFGS()._resolved(problem)
         solver = method._solver_from(objective, problem._start(settings))
         super().__init__(problem, method, settings, objective, solver)
         self._earlier_updates = 0
@@ -44,7 +44,7 @@ class _QuickThenSureRun(StationaryRun):
         return self.solver.leave_saddle()
 
     def _hand_over(self, only_from_saddle: bool) -> bool:
-        method = TrustRegion()._resolved(self.problem, self.objective)
+        method = TrustRegion()._resolved(self.problem)
         solver = method._solver_from(self.objective, self.x)
         if only_from_saddle and not solver.leave_saddle():
             return False

@@ -56,9 +56,9 @@ def preconditioner_needs(preconditioner: Any) -> tuple[Trait, ...]:
     return () if is_named(preconditioner, "auto", None, "diagonal") else (Trait.NO_L1,)
 
 
-def strongest_preconditioner(problem: Problem, objective: Any) -> str:
+def strongest_preconditioner(problem: Problem) -> str:
     """The best that the problem can afford to build."""
-    return best_preconditioner(problem, objective) if isinstance(problem, LinearModel) else "diagonal"
+    return best_preconditioner(problem) if isinstance(problem, LinearModel) else "diagonal"
 
 
 def given_inverse(matrix: Any, size: int) -> Any:

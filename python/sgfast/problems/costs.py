@@ -7,7 +7,6 @@ too large to hold as infinite.
 import math
 from typing import Any
 
-from .._native import core
 from ..losses import squared
 from .base import Trait
 from .linear import LinearModel
@@ -20,12 +19,11 @@ _CONJUGATE_GRADIENT_PASSES = 80  # About what a diagonal preconditioner needs on
 
 
 class Costs:
-    def __init__(self, problem: LinearModel, objective: Any = None) -> None:
+    def __init__(self, problem: LinearModel) -> None:
         self._problem = problem
         self._is_sparse = problem._matrix.is_sparse
         self._length = problem._row_length + 1
-        is_wide = self._is_sparse and problem.n_features >= core.fewest_to_eliminate
-        self._eliminated = (objective or problem._objective()).eliminated_features() if is_wide else 0
+        self._eliminated = problem._design().eliminable_features() if self._is_sparse else 0
         reading = problem.n_samples * (8 + self._length / (1 if self._is_sparse else 5))
         # With far more features than entries, the work on vectors is most of a pass.
         self._pass = reading * (1 + problem.n_outputs / 4) + 8 * problem.size
@@ -83,8 +81,8 @@ class Costs:
         return self.best_factor[0] > _CONJUGATE_GRADIENT_PASSES
 
 
-def best_preconditioner(problem: Any, objective: Any) -> str:
+def best_preconditioner(problem: Any) -> str:
     if not problem._has(Trait.LINEAR):
         return problem._best_preconditioner()
-    costs = Costs(problem, objective)
+    costs = Costs(problem)
     return "diagonal" if costs.favours_diagonal else costs.best_factor[1]

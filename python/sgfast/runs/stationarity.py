@@ -125,7 +125,7 @@ class Stationarity:
     def _approximation(self) -> Any:
         from ..methods.preconditioners import KINDS, strongest_preconditioner
 
-        return KINDS[strongest_preconditioner(self._problem, self._objective)]
+        return KINDS[strongest_preconditioner(self._problem)]
 
     def _proximal_fall(self, x: Array, value: float, target: float) -> float:
         """With l1, go on from `x` by the one method that can measure what is left."""
