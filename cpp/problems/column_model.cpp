@@ -52,6 +52,7 @@ class ColumnModel : public ImplicitModel {
         state_(state_size) {
     frame = {features, cache.shift()(features), {}};
     sweep_share = 1e-6;
+    has_uneven_costs = objective.design().is_sparse();
     diagonal.resize(std::ssize(columns_) * outputs_);
     for (const StoredColumn& column : columns_) lengths_.push_back(column.size);
   }

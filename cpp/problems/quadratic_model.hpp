@@ -41,6 +41,7 @@ class QuadraticModel {
   // The least share of the model's remaining decrease that one sweep is taken to gain.
   double sweep_share = 1;
   bool is_cheap_to_read = false;  // Whether `product` is a look-up.
+  bool has_uneven_costs = false;
   bool is_full = false;           // Whether it has no room to learn more.
 };
 

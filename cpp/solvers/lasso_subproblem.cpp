@@ -27,7 +27,7 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
   // Every few sweeps, and before stopping, the coordinates at 0 get their say.
   Scope scope = Scope::kLikely;
   for (int sweeps = 0; face_solves <= most_face_solves; ++sweeps) {
-    if (sweeps > 0 && !model_.is_cheap_to_read) favour_gainful_coordinates(scope);
+    if (sweeps > 0 && model_.has_uneven_costs) favour_gainful_coordinates(scope);
     const double gain = sweep(scope);
     const bool may_be_last = decrease <= target;
     const bool is_enough =
