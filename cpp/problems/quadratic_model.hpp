@@ -42,7 +42,7 @@ class QuadraticModel {
   double sweep_share = 1;
   bool is_cheap_to_read = false;  // Whether `product` is a look-up.
   bool has_uneven_costs = false;
-  bool is_full = false;           // Whether it has no room to learn more.
+  bool is_full = false;  // Whether it has no room to learn more.
 };
 
 enum class ModelForm : std::uint8_t { kGram, kColumns, kSecant };

@@ -8,20 +8,34 @@
 namespace sgfast {
 namespace {
 
-// Stops as soon as no feature is left that every row so far stores, which is early for most data.
-bool has_full_feature(const Design& design) {
-  Indices full = features_outside({}, design);
+// Whether every row stores some feature, mostly near one value. For most data a few rows say no.
+bool has_steady_feature(const Design& design) {
+  constexpr Index kMissing = std::numeric_limits<Index>::max();
+  struct Candidate {
+    Index column;
+    double latest;
+    Index jumps = 0;
+  };
+  std::vector<Candidate> candidates;
   design.visit([&](const auto& rows) {
-    for (Index i = 0; i < design.rows() && !full.empty(); ++i) {
+    for (Index k = 0; k < rows[0].size; ++k)
+      candidates.push_back({rows[0].column(k), rows[0].value(k)});
+    for (Index i = 1; i < design.rows() && !candidates.empty(); ++i) {
       const auto row = rows[i];
       Index k = 0;
-      std::erase_if(full, [&](Index j) {
-        while (k < row.size && row.column(k) < j) ++k;
-        return k == row.size || row.column(k) != j;
-      });
+      for (Candidate& each : candidates) {
+        while (k < row.size && row.column(k) < each.column) ++k;
+        if (k == row.size || row.column(k) != each.column) {
+          each.jumps = kMissing;
+        } else {
+          const double before = std::exchange(each.latest, row.value(k));
+          each.jumps += static_cast<Index>(4 * std::abs(each.latest - before) > std::abs(before));
+        }
+      }
+      std::erase_if(candidates, [&](const Candidate& each) { return each.jumps > 20 + i / 3; });
     }
   });
-  return !full.empty();
+  return !candidates.empty();
 }
 
 }  // namespace
@@ -77,7 +91,7 @@ std::vector<RowFacts> row_facts(LinearObjective& objective, const RowMetric& met
 
 Vector full_feature_shift(LinearObjective& objective) {
   const Design& design = objective.design();
-  if (!design.intercept() || (design.is_sparse() && !has_full_feature(design))) {
+  if (!design.intercept() || (design.is_sparse() && !has_steady_feature(design))) {
     return Vector::Zero(design.features());
   }
   return objective.moments().shift();

@@ -100,7 +100,8 @@ struct alignas(32) RowFacts {
 
 std::vector<RowFacts> row_facts(LinearObjective& objective, const RowMetric& metric);
 
-// The shift that centres the features that every row stores; 0 without an intercept.
+// The shift that centres the features that every row stores. It is 0 without an intercept, or if
+// X is sparse and none of them lies far enough from 0 to need it.
 Vector full_feature_shift(LinearObjective& objective);
 
 }  // namespace sgfast

@@ -48,6 +48,12 @@ class RowPriorities {
     return round;
   }
 
+  Indices again(Indices sweep) {
+    random_.shuffle(sweep);
+    visits_ += std::ssize(sweep);
+    return sweep;
+  }
+
   // Call this when every row has been looked at.
   void note_check(const Vector& gaps) {
     visits_ = 0;

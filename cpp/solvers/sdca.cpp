@@ -80,6 +80,10 @@ void SDCA::begin_round() {
     const Range part = share(std::ssize(sweep), k, stretches);
     round_.push_back({{sweep.begin() + part.begin, sweep.begin() + part.end}, is_shared ? 2 : 1});
   }
+  // Planning looks at every row, so a short sweep is repeated.
+  const double repeats = std::min(16 * design.rows() / work, 8.0);
+  for (int k = 1; k < repeats && std::ssize(sweep) < design.rows() && !is_shared; ++k)
+    round_.push_back({priorities_.again(sweep), 1});
 }
 
 // The second lane starts each shared stretch as a copy of the first.

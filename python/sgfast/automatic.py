@@ -52,10 +52,8 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
             yield LBFGS("diagonal"), 5
         elif may_use_dual and _has_few_supports(problem):
             yield SDCA(), 120
-        elif may_use_dual and problem.loss == logistic and _is_likely_separable(problem):
-            yield SDCA(), min(5 + math.sqrt(_weakness(problem)), 25)
         elif may_use_dual and _suits_dual_ascent(problem):
-            yield SDCA(), 5
+            yield SDCA(), _dual_patience(problem)
         patience = factor_cost / _DIGITS
         by_products = NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000)))
         if problem._is_ridge and patience > _FAIR_PASSES and _has_heavy_rows(problem):
@@ -82,8 +80,16 @@ def _dual_passes(problem: LinearModel) -> float:
     return 4 + 8 * math.sqrt(_weakness(problem))
 
 
+def _dual_patience(problem: LinearModel) -> float:
+    """On wide data, a weak penalty slows conjugate gradients about as much."""
+    is_wide = problem.n_features > problem.n_samples and problem.n_outputs == 1
+    return min(5 + math.sqrt(_weakness(problem)), 25) if is_wide else 5
+
+
 def _suits_dual_ascent(problem: LinearModel) -> bool:
     """It needs rows that are short beside the penalty, or so few and sparse that they barely overlap."""
+    if problem.loss == logistic and _is_likely_separable(problem):
+        return True
     is_wide = problem._matrix.is_sparse and problem.n_features > 5 * problem.n_samples
     return _weakness(problem) < (1e12 if is_wide else 100)
 

@@ -24,8 +24,8 @@ class AgainstRest(Loss):
     is_smooth = False
 
     @property
-    def _fitted_curvature(self) -> float:
-        return self.binary._fitted_curvature
+    def _per_output(self) -> Loss:
+        return self.binary
 
     def _compiled(self, outputs: int) -> Any:
         binary, classes = self.binary._compiled(1), self.classes

@@ -9,7 +9,7 @@ import numpy as np
 from .._native import core
 from .._validation import Array
 from ..methods import SGD
-from ..methods.sgd import Plan, averaging, derived_plan, plan_sgd, usable_curvature
+from ..methods.sgd import Plan, averaging, derived_plan, fitted_share, plan_sgd, usable_curvature
 from ..problems import LinearModel
 from ..runs import Settings
 from ._epochs import Epochs
@@ -120,6 +120,8 @@ class Stream:
 
     def _plan(self, method: SGD, model: LinearModel, objective: Any) -> Plan:
         """The plan that `SGD()` would derive from all the rows so far."""
-        metric, row_smoothness = self.moments.metric(objective, model.loss._fitted_curvature * self.curvature)
+        power = averaging(method, model)
+        curvature = fitted_share(model.loss, power) * self.curvature
+        metric, row_smoothness = self.moments.metric(objective, curvature)
         smoothness = row_smoothness or 1.0, metric.largest_decay(objective)
-        return derived_plan(method, "diagonal", metric, averaging(method, model), *smoothness, batch=1)
+        return derived_plan(method, "diagonal", metric, power, *smoothness, batch=1)

@@ -21,9 +21,9 @@ class Loss(ABC):
         return True
 
     @property
-    def _fitted_curvature(self) -> float:
-        """The mean curvature near the optimum, as a share of the safe curvature at the start."""
-        return 0.25
+    def _per_output(self) -> "Loss":
+        """Itself, unless it is a sum of one loss over several outputs."""
+        return self
 
     @abstractmethod
     def _compiled(self, outputs: int) -> Any:

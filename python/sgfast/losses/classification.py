@@ -100,10 +100,6 @@ class Hinge(Loss):
     is_smooth = False
     has_dual = True
 
-    @property
-    def _fitted_curvature(self) -> float:
-        return 0.125  # Every row starts short of the margin, and most end beyond it.
-
     def _compiled(self, outputs: int) -> Any:
         return core.hinge_loss()
 

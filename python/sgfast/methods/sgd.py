@@ -8,6 +8,7 @@ import numpy as np
 
 from .._native import core
 from .._validation import Array, choice, number
+from ..losses import Loss, hinge
 from ..problems import LinearModel
 from ..problems.base import Problem, Trait
 from ..runs.feed import Feed
@@ -166,7 +167,7 @@ def plan_sgd(method: SGD, problem: Problem, objective: Any, start: Array) -> Pla
     needs_curvature = is_derived or method.preconditioner is not None
     curvature = mean_curvature(objective, start) if needs_curvature else 1.0
     if is_derived:
-        curvature *= problem.loss._fitted_curvature
+        curvature *= fitted_share(problem.loss, average_power)
     if is_named(method.preconditioner, None, "diagonal"):
         preconditioner = row_metric(problem, objective, method.preconditioner, curvature)
     else:
@@ -195,6 +196,12 @@ def derived_plan(
     step = Polynomial((1 - method.momentum) * initial, _DECAY, max(scale, 10.0))
     method = replace(method, step=step, average=average_power is not None, preconditioner=kind)
     return Plan(method, preconditioner, True, average_power, min(1.0, smoothness / row_smoothness))
+
+
+def fitted_share(loss: Loss, average_power: float | None) -> float:
+    """How much of the safe curvature at the start is taken to remain near the optimum."""
+    # Most rows end beyond a hinge, but only an average can absorb the noise of a longer step.
+    return 0.125 if loss._per_output == hinge and average_power is not None else 0.25
 
 
 def mean_curvature(objective: Any, x: Array) -> float:
