@@ -176,3 +176,16 @@ def test_split():
     coef, intercept = small_problem("squared", features=2).model().split([1, 2, 3])
     assert (coef.tolist(), intercept, type(intercept)) == ([1, 2], 3, float)
     assert small_problem("squared", features=2, intercept=False).model().split([1, 2])[1] == 0
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hinge_with_most_rows_far_beyond_the_margin(seed, penalty, intercept):
+    """Some columns are so rare that all of their rows may be left out, and then come back."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1500, 12)) * (rng.random((1500, 12)) < np.geomspace(1, 0.004, 12))
+    y = np.sign(X @ rng.normal(size=12) + 0.1 * rng.normal(size=1500))
+    extras = {"sample_weight": rng.integers(4, size=1500), "offset": 0.1 * rng.normal(size=1500)}
+    reference = Reference(X, y, "hinge", intercept=intercept, **extras, **{penalty: 1e-5})
+    assert_optimal(reference, sg.minimize(reference.model(), sg.AugmentedLagrangian()))
