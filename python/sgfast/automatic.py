@@ -33,7 +33,7 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
         may_use_dual = _may_use_dual(problem, settings)
         if may_use_dual and _has_few_supports(problem):
             yield SDCA(), 240
-        elif may_use_dual and _suits_dual_ascent(problem):
+        elif may_use_dual and _suits_dual_ascent(problem) and not _has_quick_factor(problem):
             yield SDCA(), 60
         yield AugmentedLagrangian(), math.inf
     if problem._has_l1:
@@ -92,6 +92,13 @@ def _suits_dual_ascent(problem: LinearModel) -> bool:
         return True
     is_wide = problem._matrix.is_sparse and problem.n_features > 5 * problem.n_samples
     return _weakness(problem) < (1e12 if is_wide else 100)
+
+
+def _has_quick_factor(problem: LinearModel) -> bool:
+    """Quick enough that the hinge's smooth problems take less time than dual ascent would."""
+    weakness = _weakness(problem)
+    is_tall = problem.n_samples > problem.n_features
+    return is_tall and weakness > 3 and Costs(problem).best_factor[0] < 2 * weakness
 
 
 def _is_likely_separable(problem: LinearModel) -> bool:
