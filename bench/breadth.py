@@ -131,12 +131,14 @@ def ladders(case: Case, size: float, has_others: bool) -> Iterator[list[Rival]]:
 
 
 def warm_up(case: Case, size: float, rival: Rival) -> None:
-    """Off the clock: generate the data, and let a peer run its compiler on a few rows."""
+    """Off the clock: generate the data, and let a peer compile and import on a few rows."""
     silence()
     X, y = load(case, size)
     if "peer" in rival:
         columns = np.unique(X[:100].indices)[:10] if sparse.issparse(X) else slice(10)  # Not empty ones.
         prepare(case, X[:100][:, columns], y[:100], rival)()
+    else:
+        prepare(case, *generate.__wrapped__(case.data, SIZES["tiny"]), rival)()
 
 
 class Rivals:

@@ -107,6 +107,7 @@ OFF_LIST = [
     Job("news-topic", data.news_topic, "logistic", l2=1, over_n=True),
     Job("news-topic-l1", data.news_topic, "logistic", l1=0.1, over_n=True),
     Job("news-topic-hinge", data.news_topic, "hinge", l2=1, over_n=True, intercept=False),
+    Job("news-topic-svm", data.news_topic, "squared_hinge", l2=1, over_n=True, intercept=False),
     Job("news-counts", data.news_counts, "softmax", l2=1, over_n=True),
     Job("fashion-float32", partial(data.fashion_shirt, 10_000, np.float32), "logistic", l2=1e-3),
     Job("fashion-wide", partial(data.fashion_shirt, 400), "logistic", l2=1e-3),

@@ -36,7 +36,7 @@ class RowPriorities {
     Index count = 0;
     for (Index i = 0; i < gaps.size(); ++i) {
       round.sweep[count] = i;
-      count += static_cast<Index>(takes_all || priorities_[i] > kNegligible * mean);
+      count += static_cast<Index>(takes_all || !(priorities_[i] <= kNegligible * mean));
       if (!is_known || !(gaps[i] > kPerVisit * mean)) continue;
       const double visits = std::min(gaps[i] / (kPerVisit * mean), kMostVisits);
       round.focus.insert(round.focus.end(), static_cast<std::size_t>(visits), i);
