@@ -35,7 +35,7 @@ class ImplicitModel : public QuadraticModel {
              20 * crosses(state.step).count() > 40 + face.slopes.size() ||
              state.iterations * state.last_decrease <= 0.05 * state.decrease;
     };
-    const Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
+    Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
     if (!crosses(full).any()) return full;
     // The fraction at which each coordinate reaches 0.
     const Eigen::ArrayXd reach = crosses(full).select(-face.position.array() / full.array(), 2);
