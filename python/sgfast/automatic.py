@@ -48,7 +48,7 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     may_use_dual = _may_use_dual(problem, settings)
     if costs.favours_diagonal:
         is_tall = problem.n_samples > 5 * problem.n_features
-        if problem._is_ridge and (is_tall or (not may_use_dual and _weakness(problem) < 0.3)):
+        if problem._is_ridge and (is_tall or _weakness(problem) < (0.002 if may_use_dual else 0.3)):
             yield LBFGS("diagonal"), 5
         elif may_use_dual and _has_few_supports(problem):
             yield SDCA(), 120

@@ -137,7 +137,7 @@ class Plan:
             return 1
         one_sweep = problem.size / (row_work(problem) * first_value(self.method.batch_size))
         cheap = max(16 * one_sweep, 256 / first_value(self.method.batch_size))
-        accurate = min(1 / max(self._first_decay(objective), 1e-9), problem.n_samples / 2)
+        accurate = min(1 / max(self._first_decay(objective), 1e-9), problem.n_samples / 4)
         return max(1, round(max(one_sweep, min(cheap, accurate))))
 
 
