@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import Reference, assert_optimal, draw_targets
+from scipy import sparse
 from sklearn import linear_model
 
 import sgfast as sg
@@ -62,3 +63,21 @@ def test_estimators_agree_with_scikit_learn(name, options):
     ours, theirs = (getattr(library, name)(**options).fit(X, y) for library in (est, linear_model))
     assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-6)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
+@pytest.mark.parametrize("degree", [7, 8, 10])
+def test_raw_powers_beside_a_long_category(degree, stored):
+    """The levels are eliminated from a factor, until the powers call for QR."""
+    rng = np.random.default_rng(0)
+    t, levels = rng.uniform(3, 9, 1600), np.eye(320)[np.arange(1600) % 320]
+    y = np.sin(3 * t) + levels @ rng.normal(size=320) + 0.1 * rng.normal(size=1600)
+    orthogonal = np.column_stack([levels, np.polynomial.legendre.legvander((t - 6) / 3, degree)[:, 1:]])
+    optimum = np.linalg.lstsq(orthogonal, y)[1][0] / (2 * len(y))
+
+    X = stored(np.column_stack([levels[:, 1:], t[:, None] ** np.arange(1, degree + 1)]))
+    result = sg.minimize(sg.LinearModel(X, y, loss="squared"))
+    assert result.converged
+    assert result.fun == pytest.approx(optimum, rel=1e-7)
+    residuals = est.LinearRegression().fit(X, y).predict(X) - y
+    assert np.square(residuals).mean() / 2 == pytest.approx(optimum, rel=1e-7)

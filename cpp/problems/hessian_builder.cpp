@@ -228,10 +228,18 @@ CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weig
     single_precision_ = false;
     return build_from(rows, weights, features, eliminated);
   }
+  double energy = 0;
   resolve_weakest(
       objective_, hessian, weakest,
-      [&](const Vector& step) { return weights.dot(rows.multiply(step).cwiseAbs2()); },
+      [&](const Vector& step) { return energy = weights.dot(rows.multiply(step).cwiseAbs2()); },
       [&] { return factor_by_qr(rows, weights, hessian); });
+
+  // Nearly dependent columns need QR, which takes the eliminated features too. Only least squares
+  // cannot do without it, so others pay less for it.
+  const Index widest = objective_.loss().is_quadratic() ? 6000 : 1000;
+  const bool is_unresolved = hessian.factor->floor < 0.5 && energy > kNull;
+  if (is_unresolved && eliminated.size() > 0 && rows.features() <= widest)
+    return build_from(rows, weights, features_outside({}, rows), {});
   return hessian;
 }
 
