@@ -41,8 +41,8 @@ class QuadraticModel {
   // The least share of the model's remaining decrease that one sweep is taken to gain.
   double sweep_share = 1;
   bool is_cheap_to_read = false;  // Whether `product` is a look-up.
-  bool has_uneven_costs = false;
-  bool is_full = false;  // Whether it has no room to learn more.
+  bool has_uneven_costs = false;  // Whether `cost` differs widely among coordinates.
+  bool is_full = false;           // Whether it has no room to learn more.
 };
 
 enum class ModelForm : std::uint8_t { kGram, kColumns, kSecant };

@@ -42,16 +42,16 @@ class RowPriorities {
       round.focus.insert(round.focus.end(), static_cast<std::size_t>(visits), i);
     }
     round.sweep.resize(count);
-    random_.shuffle(round.sweep);
-    random_.shuffle(round.focus);
-    visits_ += count + std::ssize(round.focus);
+    round.sweep = to_visit(std::move(round.sweep));
+    round.focus = to_visit(std::move(round.focus));
     return round;
   }
 
-  Indices again(Indices sweep) {
-    random_.shuffle(sweep);
-    visits_ += std::ssize(sweep);
-    return sweep;
+  // Shuffles the rows, and counts them as visited.
+  Indices to_visit(Indices rows) {
+    random_.shuffle(rows);
+    visits_ += std::ssize(rows);
+    return rows;
   }
 
   // Call this when every row has been looked at.

@@ -83,7 +83,7 @@ void SDCA::begin_round() {
   // Planning looks at every row, so a short sweep is repeated.
   const double repeats = std::min(16 * design.rows() / work, 8.0);
   for (int k = 1; k < repeats && std::ssize(sweep) < design.rows() && !is_shared; ++k)
-    round_.push_back({priorities_.again(sweep), 1});
+    round_.push_back({priorities_.to_visit(sweep), 1});
 }
 
 // The second lane starts each shared stretch as a copy of the first.

@@ -30,11 +30,12 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     A method gets as many again for each digit that it gains.
     """
     if problem.loss == hinge:
-        may_use_dual = _may_use_dual(problem, settings)
-        if may_use_dual and _has_few_supports(problem):
-            yield SDCA(), 240
-        elif may_use_dual and _suits_dual_ascent(problem) and not _has_quick_factor(problem):
-            yield SDCA(), 60
+        if _may_use_dual(problem, settings):
+            weakness = _weakness(problem)
+            if _has_few_supports(problem, weakness):
+                yield SDCA(), 240
+            elif _suits_dual_ascent(problem, weakness) and not _has_quick_factor(problem, weakness):
+                yield SDCA(), 60
         yield AugmentedLagrangian(), math.inf
     if problem._has_l1:
         yield ProxNewton(), math.inf
@@ -48,19 +49,20 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     may_use_dual = _may_use_dual(problem, settings)
     if costs.favours_diagonal:
         is_tall = problem.n_samples > 5 * problem.n_features
-        if problem._is_ridge and (is_tall or _weakness(problem) < (0.002 if may_use_dual else 0.3)):
+        weakness = _weakness(problem) if problem._is_ridge and not is_tall else math.inf
+        if problem._is_ridge and (is_tall or weakness < (0.002 if may_use_dual else 0.3)):
             yield LBFGS("diagonal"), 5
-        elif may_use_dual and _has_few_supports(problem):
+        elif may_use_dual and _has_few_supports(problem, weakness):
             yield SDCA(), 120
-        elif may_use_dual and _suits_dual_ascent(problem):
-            yield SDCA(), _dual_patience(problem)
+        elif may_use_dual and _suits_dual_ascent(problem, weakness):
+            yield SDCA(), _dual_patience(problem, weakness)
         patience = factor_cost / _DIGITS
         by_products = NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000)))
         if problem._is_ridge and patience > _FAIR_PASSES and _has_heavy_rows(problem):
             yield by_products, _FAIR_PASSES
             yield LBFGS("rows", memory=5), min(patience, 5 * _FAIR_PASSES)
         yield by_products, patience
-    elif may_use_dual and factor_cost > 2 * _dual_passes(problem):
+    elif may_use_dual and factor_cost > 2 * _dual_passes(_weakness(problem)):
         yield SDCA(), factor_cost / _DIGITS
     yield LBFGS(factor), 30 + factor_cost + (costs.newton if factor == "sampled" else math.inf)
     yield Newton(), math.inf
@@ -76,41 +78,40 @@ def _weakness(problem: LinearModel) -> float:
     return curvature * _row_norm(problem) / (problem.n_samples * float(np.min(problem.l2)))
 
 
-def _dual_passes(problem: LinearModel) -> float:
-    return 4 + 8 * math.sqrt(_weakness(problem))
+def _dual_passes(weakness: float) -> float:
+    return 4 + 8 * math.sqrt(weakness)
 
 
-def _dual_patience(problem: LinearModel) -> float:
+def _dual_patience(problem: LinearModel, weakness: float) -> float:
     """On wide data, a weak penalty slows conjugate gradients about as much."""
     is_wide = problem.n_features > problem.n_samples and problem.n_outputs == 1
-    return min(5 + math.sqrt(_weakness(problem)), 25) if is_wide else 5
+    return min(5 + math.sqrt(weakness), 25) if is_wide else 5
 
 
-def _suits_dual_ascent(problem: LinearModel) -> bool:
+def _suits_dual_ascent(problem: LinearModel, weakness: float) -> bool:
     """It needs rows that are short beside the penalty, or so few and sparse that they barely overlap."""
-    if problem.loss == logistic and _is_likely_separable(problem):
+    if problem.loss == logistic and _is_likely_separable(problem, weakness):
         return True
     is_wide = problem._matrix.is_sparse and problem.n_features > 5 * problem.n_samples
-    return _weakness(problem) < (1e12 if is_wide else 100)
+    return weakness < (1e12 if is_wide else 100)
 
 
-def _has_quick_factor(problem: LinearModel) -> bool:
+def _has_quick_factor(problem: LinearModel, weakness: float) -> bool:
     """Quick enough that the hinge's smooth problems take less time than dual ascent would."""
-    weakness = _weakness(problem)
     is_tall = problem.n_samples > problem.n_features
     return is_tall and weakness > 3 and Costs(problem).best_factor[0] < 2 * weakness
 
 
-def _is_likely_separable(problem: LinearModel) -> bool:
+def _is_likely_separable(problem: LinearModel, weakness: float) -> bool:
     """Wide sparse data that no factor fits. Most rows end far on the right side, and need few visits."""
     is_wide = problem._matrix.is_sparse and LARGEST_FACTOR < problem.n_samples < problem.n_features
-    return is_wide and _weakness(problem) < 1e5
+    return is_wide and weakness < 1e5
 
 
-def _has_few_supports(problem: LinearModel) -> bool:
-    is_sharp = _weakness(problem) > 100 or problem.n_features > 5 * problem.n_samples
+def _has_few_supports(problem: LinearModel, weakness: float) -> bool:
+    is_sharp = weakness > 100 or problem.n_features > 5 * problem.n_samples
     has_margin = problem.loss == hinge or (problem.loss == squared_hinge and is_sharp)
-    return has_margin and _is_likely_separable(problem)
+    return has_margin and _is_likely_separable(problem, weakness)
 
 
 def _has_heavy_rows(problem: LinearModel) -> bool:

@@ -100,7 +100,7 @@ class MultiplierRun(Run):
         is_near = (shortfalls > -self._FAR * self._mu) | (self._logits > -self._LARGEST_LOGIT)
         # A feature with no penalty could run away once its rows were gone.
         may_leave_out = self.problem.n_samples > 1000 and np.all(self.problem.l2 + self.problem.l1)
-        self._is_kept = is_near | (not (may_leave_out and 0 < is_near.mean() < 0.7))
+        self._is_kept = is_near if may_leave_out and 0 < is_near.mean() < 0.7 else np.ones_like(is_near)
 
     def finish(self, verdict: Verdict) -> Answer:
         value, x = min(self._best, (self.evaluate(self.x)[0], self.x), key=lambda pair: pair[0])
