@@ -54,8 +54,53 @@ def estimator(loss, **parameters):
 
 
 @pytest.mark.parametrize("loss", CASES)
-def test_fit_nears_the_optimum_on_raw_columns(loss):
-    assert excess(loss, estimator(loss).fit(X, CASES[loss][0])) < 0.005
+def test_epochs_near_the_optimum_on_raw_columns(loss):
+    assert excess(loss, estimator(loss, solver=sg.SGD()).fit(X, CASES[loss][0])) < 0.005
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log_loss", "squared_hinge", "squared_error", "huber", "poisson"])
+def test_a_default_fit_meets_its_tolerance(loss):
+    fit = estimator(loss).fit(X, CASES[loss][0])
+    assert fit.result_.converged
+    assert excess(loss, fit) < fit.tol
+    assert fit.t_ == fit.n_iter_ * ROWS + 1
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log_loss"])
+def test_a_default_fit_is_right_where_epochs_would_stop_far_short(loss):
+    X, y = words(400, 300, 2)
+    fit = est.SGDClassifier(loss, alpha=1e-6).fit(X, y)
+    problem = sg.LinearModel(X, y, loss=loss.replace("log_loss", "logistic"), l2=1e-6)
+    assert problem.value(fit.result_.x) < (1 + fit.tol) * sg.minimize(problem).fun
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"tol": None, "max_iter": 20},
+        {"max_iter": 500},
+        {"n_iter_no_change": 3},
+        {"early_stopping": True},
+        {"learning_rate": "constant"},
+        {"average": True},
+        {"penalty": None},
+        {"loss": "perceptron"},
+    ],
+    ids=str,
+)
+def test_parameters_that_ask_for_epochs_get_them(change):
+    assert isinstance(est.SGDClassifier(**change).fit(STANDARD, SIGNS).result_.method, sg.SGD)
+
+
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+@pytest.mark.parametrize("width", [300, 100_000])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_small_chunk_does_not_undo_a_default_fit(classes, width, penalty):
+    X, y = words(2000, width, classes)
+    fit = est.SGDClassifier("log_loss", alpha=ALPHA, penalty=penalty).fit(X, y)
+    before = fit.predict_proba(X)
+    fit = pickle.loads(pickle.dumps(fit)).partial_fit(X[:1], y[:1]).partial_fit(X[1:20], y[1:20])
+    assert 0 < np.abs(fit.predict_proba(X) - before).mean() < 0.01
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
@@ -97,8 +142,9 @@ def test_weights_count_across_chunks():
     assert fit.intercept_[0] == pytest.approx(0.75, abs=0.03)
 
 
-def test_a_stream_carries_on_after_fit_pickling_or_assignment():
-    fit = est.SGDRegressor().fit(X[:1000], REAL[:1000])
+@pytest.mark.parametrize("solver", ["auto", sg.SGD()])
+def test_a_stream_carries_on_after_fit_pickling_or_assignment(solver):
+    fit = est.SGDRegressor(solver=solver).fit(X[:1000], REAL[:1000])
     twin = pickle.loads(pickle.dumps(fit))
     assert_array_equal(fit.partial_fit(X, REAL).coef_, twin.partial_fit(X, REAL).coef_)
     fit.coef_ = np.zeros(3)
@@ -164,7 +210,8 @@ def test_sparse_classes_in_one_pass_take_the_updates_that_each_would_alone(loss,
 @pytest.mark.parametrize("penalty", ["l2", "elasticnet"])
 def test_sparse_classes_near_their_optima_with_a_derived_step(penalty):
     X, y = words(ROWS, 300, 4)
-    model = est.SGDClassifier("log_loss", alpha=ALPHA, penalty=penalty, l1_ratio=0.1, tol=1e-5).fit(X, y)
+    model = est.SGDClassifier("log_loss", alpha=ALPHA, penalty=penalty, l1_ratio=0.1, tol=1e-5, max_iter=500)
+    model.fit(X, y)
     share = 0.1 * (penalty == "elasticnet")
     for k, result in enumerate(model.result_):
         problem = sg.LinearModel(X, y == k, loss="logistic", l2=ALPHA * (1 - share), l1=ALPHA * share)

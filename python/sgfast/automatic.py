@@ -14,7 +14,7 @@ from .problems import LinearModel
 from .problems.base import Trait
 from .problems.costs import LARGEST_FACTOR, Costs
 from .result import Status
-from .runs import Answer, Run, Settings, Verdict
+from .runs import DEFAULT_TOL, Answer, Run, Settings, Verdict
 from .runs.base import CONVERGED
 
 Plan = Iterator[tuple[Method, float]]
@@ -34,7 +34,7 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
             weakness = _weakness(problem)
             if _has_few_supports(problem, weakness):
                 yield SDCA(), 240
-            elif _suits_dual_ascent(problem, weakness) and not _has_quick_factor(problem, weakness):
+            elif _hinge_suits_dual_ascent(problem, weakness, settings):
                 yield SDCA(), 60
         yield AugmentedLagrangian(), math.inf
     if problem._has_l1:
@@ -62,7 +62,7 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
             yield by_products, _FAIR_PASSES
             yield LBFGS("rows", memory=5), min(patience, 5 * _FAIR_PASSES)
         yield by_products, patience
-    elif may_use_dual and factor_cost > 2 * _dual_passes(_weakness(problem)):
+    elif may_use_dual and _dual_passes(problem, _weakness(problem), settings) < 2 * factor_cost - 10:
         yield SDCA(), factor_cost / _DIGITS
     yield LBFGS(factor), 30 + factor_cost + (costs.newton if factor == "sampled" else math.inf)
     yield Newton(), math.inf
@@ -78,8 +78,15 @@ def _weakness(problem: LinearModel) -> float:
     return curvature * _row_norm(problem) / (problem.n_samples * float(np.min(problem.l2)))
 
 
-def _dual_passes(weakness: float) -> float:
-    return 4 + 8 * math.sqrt(weakness)
+def _dual_passes(problem: LinearModel, weakness: float, settings: Settings) -> float:
+    """A fit to measurements on tall data. Where one class is rare, few rows stay in play."""
+    digits = -math.log10(min(max(settings.tol or DEFAULT_TOL, DEFAULT_TOL), 1e-2))
+    if problem.loss in (logistic, hinge, squared_hinge):
+        share = np.count_nonzero(problem._y > 0) / problem.n_samples
+        weakness *= max(4 * share * (1 - share), 0.1)
+    if problem.loss == hinge:
+        return 2 * digits + weakness * digits**3 / 6
+    return digits * (1 + 3 * math.sqrt(weakness)) * min(problem.n_outputs, 2)
 
 
 def _dual_patience(problem: LinearModel, weakness: float) -> float:
@@ -96,10 +103,12 @@ def _suits_dual_ascent(problem: LinearModel, weakness: float) -> bool:
     return weakness < (1e12 if is_wide else 100)
 
 
-def _has_quick_factor(problem: LinearModel, weakness: float) -> bool:
-    """Quick enough that the hinge's smooth problems take less time than dual ascent would."""
-    is_tall = problem.n_samples > problem.n_features
-    return is_tall and weakness > 3 and Costs(problem).best_factor[0] < 2 * weakness
+def _hinge_suits_dual_ascent(problem: LinearModel, weakness: float, settings: Settings) -> bool:
+    """The alternative is a series of smooth problems, which on tall data each build a factor or two."""
+    costs = Costs(problem)
+    if problem.n_samples <= problem.n_features or costs.favours_diagonal:
+        return _suits_dual_ascent(problem, weakness)
+    return _dual_passes(problem, weakness, settings) < 30 + 4 * costs.best_factor[0]
 
 
 def _is_likely_separable(problem: LinearModel, weakness: float) -> bool:
@@ -123,9 +132,13 @@ def _has_heavy_rows(problem: LinearModel) -> bool:
 
 
 def _row_norm(problem: LinearModel) -> float:
-    """The mean of |x|^2 over the rows, from a sample of the entries."""
-    values = problem._matrix.values.reshape(-1)
-    sample = values[:: values.size // 2000 | 1].astype(np.float64)
+    """The mean of |x|^2 over the rows, from a sample. An intercept lets dense rows be centred."""
+    values = problem._matrix.values
+    if problem._matrix.is_sparse:
+        sample = values[:: values.size // 2000 | 1].astype(np.float64)
+    else:
+        sample = values[:: len(values) // 32 | 1, :: problem.n_features // 64 | 1].astype(np.float64)
+        sample -= problem.intercept * sample.mean(axis=0)
     return float(np.square(sample).sum()) / max(sample.size, 1) * problem._row_length
 
 

@@ -9,6 +9,7 @@ from .._limits import Limits
 from .._native import core
 from .._threads import using_threads
 from ..methods import SGD
+from ..methods.sgd import averaging
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ..problems.narrowing import Narrowing, features_in_use
@@ -72,13 +73,15 @@ class ChunkEstimator(OnDemandEstimator):
             has_features = held == model.n_features
         else:
             has_features = held == len(seen) and seen[-1] < model.n_features
-        return has_features and entries == sum(len(stream.state.iterate) for stream in self._streams)
+        return has_features and sum(len(stream.state.iterate) for stream in self._streams) in (0, entries)
 
     def _align_streams(self, method: SGD, models: list[LinearModel], starts: list[Any]) -> None:
         """One for each model, at the coefficients that the user sees, and may have assigned."""
         streams = self._streams
         if not streams:
             self._streams = [Stream.starting(method, *pair) for pair in zip(models, starts, strict=True)]
+        elif not streams[0].has_iterate:
+            self._streams = [streams[0].settled_at(start, averaging(method, models[0])) for start in starts]
         elif len(streams) != len(models):
             self._streams = list(map(streams[0].moved_to, starts))
         else:

@@ -1,4 +1,4 @@
-"""How the SGD estimators fit, in epochs over all the rows."""
+"""How the SGD estimators fit: to the optimum, or in epochs over all the rows."""
 
 import math
 import warnings
@@ -31,6 +31,7 @@ from ._stream import Stream, objective_with
 from .classifiers import l1_share
 
 _ROWS_BETWEEN_CHECKS = 1500
+_USUAL_EPOCHS, _USUAL_PATIENCE = 1000, 5
 
 
 def _scored(result: Result, model: LinearModel) -> Result:
@@ -44,9 +45,9 @@ class SGDEstimator(LinearEstimator):
     alpha: float = 1e-4
     l1_ratio: float | None = 0.15
     epsilon: float = 0.1
-    max_iter: int | None = 1000
+    max_iter: int | None = _USUAL_EPOCHS
     tol: float | None = 1e-3
-    n_iter_no_change: int = 5
+    n_iter_no_change: int = _USUAL_PATIENCE
     early_stopping: bool = False
     validation_fraction: float = 0.1
     learning_rate: str = "auto"
@@ -68,7 +69,10 @@ class SGDEstimator(LinearEstimator):
         *,
         offset: Any = None,
     ) -> Self:
-        """Run epochs until `n_iter_no_change` of them gain less than `tol` times the first objective."""
+        """Reach a relative gap of `tol` by the quickest method, unless some parameter asks for SGD's epochs.
+
+        Those go on until `n_iter_no_change` of them gain less than `tol` times the first objective.
+        """
         with using_threads():
             self._check_parameters()
             data = self._read(X, y, sample_weight, offset)
@@ -78,17 +82,20 @@ class SGDEstimator(LinearEstimator):
                 self.coef_: Any = zeros if coef_init is None else np.asarray(coef_init, np.float64)
                 self.intercept_: Any = 0.0 if intercept_init is None else intercept_init
             self._end_streams()
-            groups = self._grouped_models(data)
+            takes_epochs = not is_dask(X) and self._takes_epochs(models[0])
+            groups = self._grouped_models(data) if takes_epochs else []
             narrowing = Narrowing.if_worthwhile(models[0], self._method, self._starts(models))
             self._stream_features = narrowing.features
             models, groups = list(map(narrowing.model, models)), list(map(narrowing.model, groups))
             starts = self._starts(groups or models, narrowing.features)
-            if is_dask(X) or not isinstance(self._method, SGD | None):
-                results = self._solve_each(models, starts)
-            else:
-                results = by_class(self._fit_in_memory(groups or models, starts), models[0].size)
+            if takes_epochs:
+                results = by_class(self._fit_in_epochs(groups or models, starts), models[0].size)
                 results = list(map(_scored, results, models))
+            else:
+                results = self._solve_each(models, starts)
+                self._streams = [] if is_dask(X) else [Stream.after_optimum(models[0])]
             self._store(data, list(map(narrowing.widened, results)))
+            self.t_ = 1.0 + (results[0].n_iter if takes_epochs else self.n_iter_ * models[0].n_samples)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,7 +117,23 @@ class SGDEstimator(LinearEstimator):
         """Models that each stand for several of `_models`, or none if those are better fitted apart."""
         return []
 
-    def _fit_in_memory(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
+    def _takes_epochs(self, model: LinearModel) -> bool:
+        """Whether a parameter speaks of steps or epochs, or no other method suits the model."""
+        if self._method is not None:
+            return isinstance(self._method, SGD)
+        is_left_to_us = (
+            self._sgd() == SGD()
+            and self.tol
+            and self._most_epochs >= _USUAL_EPOCHS
+            and self.n_iter_no_change == _USUAL_PATIENCE
+            and not self.early_stopping
+        )
+        loss = model.loss
+        # Without a penalty, it is SGD's early end that keeps the coefficients finite and small.
+        has_rival = loss.is_convex and (loss.is_smooth or loss == losses.hinge) and not model._is_unpenalised
+        return not (is_left_to_us and has_rival)
+
+    def _fit_in_epochs(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
         method = self._sgd()
         streams = [Stream.starting(method, *pair) for pair in zip(models, starts, strict=True)]
         moments, pairs = self._shared_moments(models), zip(models, streams, strict=True)
@@ -124,7 +147,7 @@ class SGDEstimator(LinearEstimator):
 
     @property
     def _most_epochs(self) -> int:
-        return 1000 if self.max_iter is None else self.max_iter
+        return _USUAL_EPOCHS if self.max_iter is None else self.max_iter
 
     def _shared_moments(self, models: list[LinearModel]) -> Any:
         """Those of the columns, if several classes weigh the rows alike."""
@@ -182,7 +205,3 @@ class SGDEstimator(LinearEstimator):
         limits = Limits.checked(model, None, self._most_epochs, self.max_time)
         result = run.result(limits, stop, bool(self.verbose))
         return replace(result, x=stream.state.x)
-
-    def _store(self, data: Data, results: list[Result]) -> None:
-        super()._store(data, results)
-        self.t_ = results[0].n_iter + 1.0

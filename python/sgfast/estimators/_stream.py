@@ -15,6 +15,7 @@ from ..runs import Settings
 from ._epochs import Epochs
 
 _FEW_ROWS = 200
+_OPTIMUM_EPOCHS = 10  # What a fit by another method counts as.
 _STATE = "iterate", "velocity", "weighted_sum", "total_weight", "updates"
 _MOMENTS = "mean", "variance", "is_centred"
 
@@ -43,9 +44,20 @@ class Stream:
 
     @classmethod
     def starting(cls, method: SGD, model: LinearModel, start: Array | None) -> Self:
-        state = core.StochasticState(model._start(Settings(start), textbook=method.step is not None))
+        return cls._empty(model, model._start(Settings(start), textbook=method.step is not None))
+
+    @classmethod
+    def after_optimum(cls, model: LinearModel) -> Self:
+        """Knows the rows that another method fitted. It has no iterate, so that all classes can share it."""
+        stream = cls._empty(model, np.empty(0), updates=_OPTIMUM_EPOCHS * model.n_samples)
+        stream.absorb(model, model._objective())
+        return stream
+
+    @classmethod
+    def _empty(cls, model: LinearModel, start: Array, updates: int = 0) -> Self:
         zeros = np.zeros(model.n_features)
-        return cls(state, core.RunningMoments(zeros, zeros, np.ones(len(zeros), bool)))
+        moments = core.RunningMoments(zeros, zeros, np.ones(len(zeros), bool))
+        return cls(core.StochasticState(start, updates=updates), moments)
 
     @classmethod
     def from_plain(cls, state: dict[str, Any], **rest: Any) -> Self:
@@ -59,13 +71,28 @@ class Stream:
             totals | _fields(self.moments, _MOMENTS) | {"state": _fields(self.state, _STATE)}
         )
 
+    @property
+    def has_iterate(self) -> bool:
+        return len(self.state.iterate) > 0
+
     def copy(self) -> Self:
-        state, moments = _fields(self.state, _STATE), _fields(self.moments, _MOMENTS)
-        return replace(self, state=core.StochasticState(**state), moments=core.RunningMoments(**moments))
+        return self._with_state(core.StochasticState(**_fields(self.state, _STATE)))
 
     def moved_to(self, start: Array) -> Self:
         """It keeps the step, and begins a new average."""
-        return replace(self.copy(), state=core.StochasticState(start, updates=self.state.updates))
+        return self._with_state(core.StochasticState(start, updates=self.state.updates))
+
+    def settled_at(self, start: Array, average_power: float | None) -> Self:
+        """As if every iterate so far had been there."""
+        if average_power is None:
+            return self.moved_to(start)
+        updates = self.state.updates
+        total = updates ** (average_power + 1) / (average_power + 1)
+        state = core.StochasticState(start, weighted_sum=total * start, total_weight=total, updates=updates)
+        return self._with_state(state)
+
+    def _with_state(self, state: Any) -> Self:
+        return replace(self, state=state, moments=core.RunningMoments(**_fields(self.moments, _MOMENTS)))
 
     def table(self, outputs: int, rows: Any) -> Array:
         """Some rows of the parameters, with a column for each output."""

@@ -100,7 +100,8 @@ class SGDClassifier(ChunkEstimator, Classifier):
         if count == 2 or not is_plain or is_dask(data.X):
             return []
         # A dense row fills the registers with one class, so those are better on a thread each.
-        if not (len(self._streams) < count if self._streams else data.X.is_sparse):
+        is_under_way = self._streams and self._streams[0].has_iterate
+        if not (len(self._streams) < count if is_under_way else data.X.is_sparse):
             return []
         groups = [AgainstRest(self._loss(), classes) for classes in class_groups(count)]
         return [self._model(data, data.y, data.weights, loss=loss) for loss in groups]
