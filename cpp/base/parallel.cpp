@@ -26,17 +26,22 @@ thread_local bool is_worker = false;
 #ifdef _OPENMP
 int thread_limit() { return team_failed != nullptr ? 1 : omp_get_max_threads(); }
 void set_thread_limit(int threads) { omp_set_num_threads(threads); }
-void survive_forks() {
+int processors() { return omp_get_num_procs(); }
 #ifdef KMP_VERSION_MAJOR
-  // LLVM's runtime cannot safely end its threads, and scikit-learn turns off its own fork handlers.
+// LLVM's runtime cannot safely end its threads, and scikit-learn turns off its own fork handlers.
+void release_threads() {}
+void survive_forks() {
   pthread_atfork(nullptr, nullptr, [] { has_lost_threads = true; });
-#else
-  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-#endif
 }
+#else
+void release_threads() { omp_pause_resource_all(omp_pause_soft); }
+void survive_forks() { pthread_atfork(release_threads, nullptr, nullptr); }
+#endif
 #else
 int thread_limit() { return 1; }
 void set_thread_limit(int /*threads*/) {}
+int processors() { return 1; }
+void release_threads() {}
 void survive_forks() {}
 #endif
 

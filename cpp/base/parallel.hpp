@@ -11,6 +11,8 @@ namespace sgfast {
 // The limit belongs to the calling thread.
 int thread_limit();
 void set_thread_limit(int threads);
+// Those on which the calling thread may now run.
+int processors();
 
 // How many threads repay their start-up on `work`, counted in multiply-adds on scattered memory.
 int threads_for(double work);
@@ -32,6 +34,9 @@ void checkpoint();
 // `poll` throws to interrupt.
 // It is called every few hundredths of a second, on the caller's thread.
 void set_interrupt_poll(void (*poll)());
+
+// Idle threads spin for milliseconds, on cores that the caller may want for threads of its own.
+void release_threads();
 
 // Without this, a child forked after a threaded region hangs in its first one.
 void survive_forks();

@@ -85,6 +85,10 @@ void bind_data(py::module_& module) {
       return magnitude_range(items(values, value), values.size());
     });
   });
+  module.def("extremes", [](const Array<double>& values) {
+    const auto [low, high, are_all] = extremes({values.data(), values.size()});
+    return std::tuple(low, high, are_all);
+  });
   module.def("is_canonical", [](const py::array& columns, const py::array& starts, Index features) {
     return with_position_type(columns, [&](auto position) {
       const py::gil_scoped_release release;

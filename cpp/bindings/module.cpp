@@ -15,6 +15,8 @@ PYBIND11_MODULE(SGFAST_MODULE, module) {
   sgfast::survive_forks();
   module.def("thread_limit", sgfast::thread_limit);
   module.def("set_thread_limit", sgfast::set_thread_limit);
+  module.def("processors", sgfast::processors);
+  module.def("release_threads", sgfast::release_threads);
   module.attr("compiler") = __VERSION__;
   module.attr("eigen_version") =
       pybind11::make_tuple(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);

@@ -52,8 +52,18 @@ std::pair<double, double> magnitude_range(const Value* values, Index count) {
           std::bit_cast<Value>(std::ranges::min(lows))};
 }
 
+Extremes extremes(ConstSpan values) {
+  const double low = values.minCoeff();
+  const double high = values.maxCoeff();
+  Index others = 0;
+  for (Index i = 0; i < values.size(); ++i)
+    others += static_cast<Index>(values[i] != low) & static_cast<Index>(values[i] != high);
+  return {low, high, others == 0};
+}
+
 template <class Position>
 bool is_canonical(const Position* columns, const Position* starts, Index rows, Index features) {
+  if (!std::is_sorted(starts, starts + rows + 1)) return false;
   std::atomic<bool> canonical = true;
   parallel_ranges(rows, starts[rows] / 4.0, [&](Range mine) {
     // Columns may fail to increase only where a row begins, so count both in flat loops.

@@ -9,7 +9,15 @@ namespace sgfast {
 template <class Value>
 std::pair<double, double> magnitude_range(const Value* values, Index count);
 
-// Whether each row's columns lie in [0, features) and strictly increase. The starts must be valid.
+struct Extremes {
+  double low;
+  double high;
+  bool are_all;  // Whether every value is one of the two, which NaN is not.
+};
+Extremes extremes(ConstSpan values);
+
+// Whether the starts never decrease, and each row's columns lie in [0, features) and strictly
+// increase. The first and last starts must be valid.
 template <class Position>
 bool is_canonical(const Position* columns, const Position* starts, Index rows, Index features);
 

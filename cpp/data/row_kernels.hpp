@@ -41,7 +41,7 @@ template <class Row, class Term, class Ahead = NoPrefetcher>
     odd += (term(k + 4) + term(k + 5)) + (term(k + 6) + term(k + 7));
     ahead.step();
   }
-  for (; k < row.size; ++k) odd += term(k);
+  for (; k < row.size; ++k) odd = std::exchange(even, odd) + term(k);
   return even + odd;
 }
 

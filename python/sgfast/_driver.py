@@ -86,15 +86,17 @@ def drive(run: Run, limits: Limits | None, watcher: Watcher) -> Result:
     """Advance a run to its end."""
     with watcher:
         verdict = run.verdict
-        watcher.observe(run)
+        updates, passes, method = run.updates, run.passes, None
+        watcher.observe(run, updates, passes)
         while verdict is None:
-            active = limits or Limits.default_for(run)
-            if limit := active.reached(run, time.perf_counter() - watcher.start):
+            if run.method is not method:  # A run may hand over to a method with another budget.
+                active, method = limits or Limits.default_for(run), run.method
+            if limit := active.reached(updates, passes, time.perf_counter() - watcher.start):
                 verdict = Verdict(Status.LIMIT, f"reached the limit of {limit}")
                 break
-            updates = min(active.updates, watcher.next_stop(run)) - run.updates
-            run.advance(updates, active.passes - run.passes)
-            stop = watcher.observe(run, active.updates, active.passes)
+            run.advance(min(active.updates, watcher.next_stop(run)) - updates, active.passes - passes)
+            updates, passes = run.updates, run.passes
+            stop = watcher.observe(run, updates, passes, active)
             verdict = run.verdict or (Verdict(Status.STOPPED, "stopped by the callback") if stop else None)
 
     answer = run.finish(verdict)

@@ -1,8 +1,7 @@
 """How long a run may go on."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._validation import integer, number
 from .problems import Problem
@@ -11,8 +10,7 @@ from .runs import Run
 _UNLIMITED = 2**62
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(NamedTuple):
     updates: int = _UNLIMITED
     passes: float = math.inf
     seconds: float = math.inf
@@ -34,9 +32,9 @@ class Limits:
         updates, passes = run.default_budget()
         return Limits(int(min(updates, _UNLIMITED)), passes)
 
-    def reached(self, run: Run, seconds: float) -> str | None:
-        if run.updates >= self.updates:
+    def reached(self, updates: int, passes: float, seconds: float) -> str | None:
+        if updates >= self.updates:
             return f"{self.updates} updates"
-        if run.passes >= self.passes * (1 - 1e-12):  # Passes are summed from rounded fractions.
+        if passes >= self.passes * (1 - 1e-12):  # Passes are summed from rounded fractions.
             return f"{self.passes:g} epochs"
         return f"{self.seconds:g} s" if seconds >= self.seconds else None

@@ -54,7 +54,7 @@ class Matrix:
         """A large array that is mostly zeros, as CSR."""
         if self.is_sparse or self.values.size < _FEWEST_TO_COMPRESS:
             return None
-        sample = self.values[:: self.shape[0] // 50 + 1]
+        sample = self.values[:: self.shape[0] // 50 + 1, :: self.shape[1] // 500 | 1]
         room = int(2 * _DENSEST_TO_COMPRESS * self.values.size)  # Only what is written takes up memory.
         if np.count_nonzero(sample != 0) > _DENSEST_TO_COMPRESS * sample.size or room > _MOST_ROOM:
             return None
@@ -119,23 +119,24 @@ def _csr(X: Any) -> Matrix:
     values = numeric_array("X", X.data)
     if X.indices.dtype.kind not in "iu" or X.indptr.dtype.kind not in "iu":
         raise ValueError("X is a corrupt CSR matrix: its indices are not integers")
-    index_type = np.int32 if X.indices.dtype == np.int32 and len(values) < 2**31 else np.int64
+    is_narrow = X.indices.dtype == X.indptr.dtype == np.int32 and len(values) < 2**31
+    index_type = np.int32 if is_narrow else np.int64
     rows, features = X.shape
+    indptr = X.indptr
     if (
-        X.indptr.shape != (rows + 1,)
-        or X.indptr[0] != 0
-        or not X.indptr[-1] <= min(len(values), len(X.indices))
+        indptr.shape != (rows + 1,)
+        or indptr[0] != 0
+        or not 0 <= (stored := int(indptr[-1])) <= min(len(values), len(X.indices))
     ):
         raise ValueError("X is a corrupt CSR matrix: indptr does not match its shape, indices and data")
-    if np.count_nonzero(backwards := X.indptr[1:] < X.indptr[:-1]):
-        raise ValueError(f"X is a corrupt CSR matrix: indptr decreases at row {np.argmax(backwards)}")
 
-    starts = in_place(X.indptr, index_type)
-    columns = in_place(X.indices[: starts[-1]], index_type)
-    values = in_place(values[: starts[-1]], _float_type(values.dtype))
+    starts, columns = in_place(indptr, index_type), in_place(X.indices[:stored], index_type)
+    values = in_place(values[:stored], _float_type(values.dtype))
     matrix = Matrix((rows, features), values, columns, starts)
     if core.is_canonical(columns, starts, features):
         return matrix
+    if (backwards := starts[1:] < starts[:-1]).any():
+        raise ValueError(f"X is a corrupt CSR matrix: indptr decreases at row {np.argmax(backwards)}")
     if columns.min() < 0 or columns.max() >= features:
         row, column = matrix.locate(int(np.argmax((columns < 0) | (columns >= features))))
         raise ValueError(

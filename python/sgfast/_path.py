@@ -224,19 +224,19 @@ def _fits_from_scatter(
         if not gap < tol * value:
             return
         elapsed = time.perf_counter() - start
-        yield result_from_sums(scatter.parameters(coef), value, gap / value, rounds, elapsed, method)
+        yield result_from_sums(scatter.parameters(coef), value, gap, rounds, elapsed, method)
 
 
 def result_from_sums(
     x: Array, value: float, gap: float, rounds: int, seconds: float, method: Method
 ) -> Result:
-    """Of a fit that converged without a run over the rows."""
+    """Of a fit that converged without a run over the rows, and its absolute gap."""
     return Result(
         x=x,
         fun=value,
         status=Status.CONVERGED,
         message="converged, on the sums of products of X",
-        gap=gap,
+        gap=gap / value,
         gap_is_bound=False,
         n_iter=rounds,
         n_passes=0.0,

@@ -1,7 +1,6 @@
 """How many threads the compiled core may use."""
 
 import math
-import os
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -31,8 +30,7 @@ def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
 
 
 def default_threads() -> int:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
-    return max(1, int(min(core.thread_limit(), cpu_quota(), cpus)))
+    return int(min(core.thread_limit(), cpu_quota(), core.processors())) or 1
 
 
 def checked_threads(n_threads: int | None) -> int | None:
@@ -65,6 +63,7 @@ def map_on_threads(
         with using_threads(1):
             return task(item, abandoned)
 
+    core.release_threads()
     with ThreadPoolExecutor(threads) as pool:
         try:
             return list(pool.map(run, items))

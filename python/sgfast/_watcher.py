@@ -8,10 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from ._limits import Limits
 from ._validation import numeric_array
 from .result import History, State
 from .runs import Run
 
+_NO_LIMITS = Limits()
 _PATIENCE = 1.0  # Seconds before a bar appears unasked.
 
 
@@ -58,44 +60,42 @@ class Watcher:
             stop = min(stop, (run.updates // run.epoch_updates + 1) * run.epoch_updates)
         return stop
 
-    def observe(self, run: Run, max_updates: float = math.inf, max_passes: float = math.inf) -> bool:
+    def observe(self, run: Run, updates: int, passes: float, limits: Limits = _NO_LIMITS) -> bool:
         """Return whether the callback asks to stop."""
         now = time.perf_counter()
         known = run.known()
         if self._pending is None and known is not None:
-            self._add_row(run, now, *known)
-        while self._pending and self._pending[-1] <= run.updates:
+            self._add_row(updates, passes, now, *known)
+        while self._pending and self._pending[-1] <= updates:
             self._pending.pop()
             if known is None or math.isnan(known[1]):
                 known = run.evaluate(run.x)
-            self._add_row(run, now, *known)
+            self._add_row(updates, passes, now, *known)
 
         stop = False
-        if run.updates > 0:
-            self._show(run, now, max(run.updates / max_updates, run.passes / max_passes), known)
-            if self._callback is not None:
-                x = run.x
-                value = (lambda: run.evaluate(x)[0]) if known is None else (lambda: known[0])
-                stop = bool(self._callback(State(x.copy(), run.updates, run.passes, now - self.start, value)))
+        if self._progress is None and now - self.start > _PATIENCE:
+            self._progress = _has_audience()
+        if self._progress and updates > 0:
+            self._show(run, max(updates / limits.updates, passes / limits.passes), known)
+        if self._callback is not None and updates > 0:
+            x = run.x
+            value = (lambda: run.evaluate(x)[0]) if known is None else (lambda: known[0])
+            stop = bool(self._callback(State(x.copy(), updates, passes, now - self.start, value)))
         self._watching_seconds += time.perf_counter() - now
         return stop
 
     def history(self, run: Run, final_value: float) -> History:
         if self._pending is None:
-            self._add_row(run, time.perf_counter(), final_value, math.nan)
+            self._add_row(run.updates, run.passes, time.perf_counter(), final_value, math.nan)
         table = np.array(self._rows, np.float64, order="F").reshape(-1, 5).T
         return History(table[0].astype(np.int64), table[1], table[2], table[3], table[4])
 
-    def _add_row(self, run: Run, now: float, value: float, gradient_norm: float) -> None:
-        if not self._rows or self._rows[-1][0] != run.updates:
+    def _add_row(self, updates: int, passes: float, now: float, value: float, gradient_norm: float) -> None:
+        if not self._rows or self._rows[-1][0] != updates:
             seconds = now - self.start - self._watching_seconds
-            self._rows.append((run.updates, run.passes, seconds, value, gradient_norm))
+            self._rows.append((updates, passes, seconds, value, gradient_norm))
 
-    def _show(self, run: Run, now: float, fraction: float, known: tuple[float, float] | None) -> None:
-        if self._progress is None and now - self.start > _PATIENCE:
-            self._progress = _has_audience()
-        if not self._progress:
-            return
+    def _show(self, run: Run, fraction: float, known: tuple[float, float] | None) -> None:
         if self._bar is None:
             from tqdm.auto import tqdm
 

@@ -43,6 +43,8 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     costs = Costs(problem)
     # Rows beyond the margin add nothing to the Hessian, and any factor is soon out of date.
     is_cheap = costs.newton < (6 if problem.loss == squared_hinge and problem._matrix.is_sparse else 2)
+    if is_cheap and costs.has_few_rows:
+        yield LBFGS("kernel"), _FAIR_PASSES
     if is_cheap or (wants_every_digit(problem, settings) and costs.best_factor[0] < math.inf):
         yield Newton(), math.inf
     factor_cost, factor = costs.best_factor
@@ -154,9 +156,10 @@ class _AutomaticRun(Run):
 
     problem: LinearModel
 
-    def __init__(self, problem: LinearModel, settings: Settings, plan: Plan) -> None:
-        self._candidates = plan
-        method, self._patience = next(self._candidates)
+    def __init__(
+        self, problem: LinearModel, method: Method, settings: Settings, patience: float, rest: Plan
+    ) -> None:
+        self._patience, self._candidates = patience, rest
         super().__init__(problem, method, settings)
         self._done = 0, 0.0  # The updates and passes of earlier candidates.
         if settings.x0 is None and _deserves_pilot(problem):
@@ -219,4 +222,8 @@ class _AutomaticRun(Run):
 def automatic_run(problem: LinearModel, settings: Settings, plan: Plan | None = None) -> Run:
     if not problem.loss.is_convex and not problem._has_l1:
         return general.automatic_run(problem, settings)
-    return _AutomaticRun(problem, settings, plan or candidates(problem, settings))
+    plan = plan or candidates(problem, settings)
+    method, patience = next(plan)
+    if patience == math.inf and not _deserves_pilot(problem):
+        return problem._run_of(method, settings)
+    return _AutomaticRun(problem, method, settings, patience, plan)

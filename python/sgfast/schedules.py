@@ -59,15 +59,7 @@ class Polynomial:
         number("scale", self.scale, strict=True)
 
     def __call__(self, k: ArrayLike) -> Array:
-        steps = np.add(k, self.scale - 1.0)
-        steps /= self.scale
-        if self.power == 0.75:  # That of a derived step. Without AVX-512, NumPy's power is slow.
-            steps **= 0.5
-            steps *= np.sqrt(steps)
-            return self.initial / steps
-        steps **= -self.power
-        steps *= self.initial
-        return steps
+        return self.initial * (np.add(k, self.scale - 1.0) / self.scale) ** -self.power
 
 
 @dataclass(frozen=True)

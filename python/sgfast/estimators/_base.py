@@ -229,15 +229,19 @@ class LinearEstimator(DataReader):
     def _store(self, data: Data, results: list[Result]) -> None:
         self._set_parameters(data, [result.x for result in results])
         self.result_ = results[0] if len(results) == 1 else results
-        self.n_iter_: Any = max(map(iterations, results))
+        self.n_iter_ = self._reported_iterations(list(map(iterations, results)))
+
+    def _reported_iterations(self, counts: list[int]) -> Any:
+        """`n_iter_` in scikit-learn's shape, from each model's."""
+        return max(counts)
 
     def _set_parameters(self, data: Data, points: list[Array]) -> None:
         """From the flat vector of each model."""
         features = data.X.shape[1]
-        tables = [x.reshape(features + self.fit_intercept, -1).T for x in points]
-        coef = np.concatenate([table[:, :features] for table in tables])
-        intercept = np.concatenate([table[:, -1] for table in tables])
-        intercept = intercept if self.fit_intercept else np.zeros(len(coef))
+        tables = np.array(points).reshape(len(points), features + self.fit_intercept, -1)
+        rows = tables.transpose(0, 2, 1).reshape(-1, tables.shape[1])
+        coef = np.ascontiguousarray(rows[:, :features])
+        intercept = rows[:, -1].copy() if self.fit_intercept else np.zeros(len(coef))
         self._set_coefficients(coef, intercept, data)
 
     # Predicting.
@@ -274,7 +278,7 @@ class LinearEstimator(DataReader):
 
 def iterations(progress: Result | State) -> int:
     """Updates, or epochs for a method that makes many updates in each."""
-    return min(progress.n_iter, max(1, math.ceil(progress.n_passes)))
+    return min(progress.n_iter, math.ceil(progress.n_passes) or 1)
 
 
 def mixed_penalty(strength: float, l1_ratio: Any) -> tuple[float, float]:

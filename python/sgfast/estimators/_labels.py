@@ -8,15 +8,22 @@ from numpy.typing import NDArray
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from .._native import core
 from .._validation import Array, finite_array, nonnegative_array
+
+_FEW = 10_000
 
 
 def distinct_labels(y: NDArray[Any]) -> NDArray[Any]:
     if y.dtype.kind in "biuf":
-        low, high = y.min(), y.max()
-        is_binary = low < high and np.count_nonzero(y == low) + np.count_nonzero(y == high) == len(y)
-        classes = np.array([low, high]) if is_binary else np.unique(y)  # Sorting can outlast a whole fit.
-        if y.dtype.kind != "f" or (np.isfinite(high) and np.isfinite(low) and not (classes % 1).any()):
+        # Sorting can outlast a whole fit.
+        low, high, are_all = core.extremes(y.astype(np.float64, copy=False))
+        if are_all and -_FEW < low < high < _FEW and low.is_integer() and high.is_integer():
+            return np.array([low, high], y.dtype)
+        if y.dtype.kind == "i" and 0 <= low <= high < _FEW:
+            return np.flatnonzero(np.bincount(y)).astype(y.dtype)
+        classes = np.unique(y)
+        if y.dtype.kind != "f" or (np.isfinite(classes).all() and not (classes % 1).any()):
             return classes
         finite_array("y", y, None)
     elif y.dtype.kind == "O":
@@ -31,7 +38,10 @@ def distinct_labels(y: NDArray[Any]) -> NDArray[Any]:
 
 def class_numbers(y: NDArray[Any], classes: NDArray[Any]) -> Array:
     """Every label must be among the sorted `classes`."""
-    return (y == classes[1] if len(classes) == 2 else np.searchsorted(classes, y)).astype(np.float64)
+    if len(classes) == 2:
+        return (y == classes[1]).astype(np.float64)
+    are_numbers = classes.dtype.kind == "i" and classes[0] == 0 and classes[-1] == len(classes) - 1
+    return (y if are_numbers else np.searchsorted(classes, y)).astype(np.float64)
 
 
 def class_weights(class_weight: Any, classes: NDArray[Any], total_of: Callable[[int], float]) -> Array:

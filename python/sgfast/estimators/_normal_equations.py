@@ -10,6 +10,7 @@ from .._native import core
 from .._path import result_from_sums
 from .._scatter import RESOLUTION, net_targets, row_weights
 from .._validation import Array
+from .._variant import variant
 from ..methods import Newton
 from ..problems import LinearModel
 from ..problems.costs import Costs
@@ -97,7 +98,9 @@ def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
     start, count = time.perf_counter(), len(models)
     models = [models[0]._compressed(), *models[1:]]
     costs = Costs(models[0])
-    if costs.kernel < min(costs.newton, _WIDE_PASSES * max(count, 4)):
+    if costs.kernel < min(costs.newton, _WIDE_PASSES * max(count, 4)) or (
+        costs.newton == 0 and costs.has_few_rows
+    ):
         fits = _by_rows(Centred(models))
     elif costs.newton < _TALL_PASSES * count:
         fits = _by_columns(Centred(models), tol)
@@ -111,7 +114,11 @@ def results_within(tol: float, fits: list[Fit] | None, start: float) -> list[Res
     if not fits or not all(gap < tol * value for _, value, gap in fits):
         return None
     seconds = (time.perf_counter() - start) / len(fits)
-    return [result_from_sums(x, value, gap / value, 1, seconds, Newton()) for x, value, gap in fits]
+    first, values = result_from_sums(*fits[0], 1, seconds, Newton()), np.array([fit[1:2] for fit in fits])
+    return [
+        variant(first, x=x, fun=value, gap=gap / value, history=variant(first.history, value=column))
+        for (x, value, gap), column in zip(fits, values, strict=True)
+    ]
 
 
 def _by_columns(data: Centred, tol: float) -> list[Fit]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._native import core
 from .._validation import Array
+from .._variant import variant
 from ..methods import SGD
 from ..methods.sgd import Plan, averaging, derived_plan, fitted_share, plan_sgd, usable_curvature
 from ..problems import LinearModel
@@ -109,8 +110,7 @@ class Stream:
             weights = (
                 np.full(model.n_samples, 1 / model.n_samples) if model._weights is None else model._weights
             )
-            model = copy.copy(model)
-            model._weights = boost * weights
+            model = variant(model, _weights=boost * weights)
             objective = model._objective()
         if method.step is None:
             plan = self._plan(method, model, objective)

@@ -9,7 +9,6 @@ from scipy import special
 
 from .. import losses
 from .._validation import Array, choice, number
-from ..result import Result
 from ._base import mixed_penalty, parameters
 from ._kinds import Classifier
 from ._lazy import by_rows
@@ -69,9 +68,8 @@ class LogisticClassifier(Classifier):
     def _loss(self) -> losses.Loss:
         return losses.logistic if len(self.classes_) == 2 else losses.softmax
 
-    def _store(self, data: Data, results: list[Result]) -> None:
-        super()._store(data, results)
-        self.n_iter_ = np.array([self.n_iter_], np.int32)
+    def _reported_iterations(self, counts: list[int]) -> Any:
+        return np.array(counts, np.int32)
 
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         if len(coef) > 1:  # Softmax ignores what all classes share, and only a penalty settles it.

@@ -15,7 +15,7 @@ from ..problems import LinearModel
 from ..problems.base import Trait
 from ..result import Result
 from ..runs import DEFAULT_TOL
-from ._base import iterations, mixed_penalty, parameters
+from ._base import mixed_penalty, parameters
 from ._kinds import Regressor
 from ._minimum_norm import shortest_solutions
 from ._normal_equations import results_within, solve_ridge
@@ -134,9 +134,8 @@ class Ridge(_SeveralTargets):
         results = solve_ridge(models, tol) if is_shared and tol > 0 else None
         return results or super()._solve_each(models, starts)
 
-    def _store(self, data: Data, results: list[Result]) -> None:
-        super()._store(data, results)
-        self.n_iter_ = np.array([iterations(result) for result in results], np.int32)
+    def _reported_iterations(self, counts: list[int]) -> Any:
+        return np.array(counts, np.int32)
 
 
 @parameters
@@ -153,8 +152,9 @@ class SparseRegressor(SquaredRegressor):
         super()._store(data, results)
         gaps = np.array([result.gap * result.fun for result in results])
         self.dual_gap_ = gaps[0] if len(results) == 1 else gaps
-        if len(results) > 1:
-            self.n_iter_ = [iterations(result) for result in results]
+
+    def _reported_iterations(self, counts: list[int]) -> Any:
+        return counts[0] if len(counts) == 1 else counts
 
 
 @parameters

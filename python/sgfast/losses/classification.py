@@ -13,25 +13,27 @@ from .base import Loss, weighted_mean
 
 def _signs(y: Array, loss: str) -> Array:
     """Labels 0/1 or -1/+1 as -1/+1."""
-    negative = -1 if y.min() < 0 else 0
-    refuse_rows("y", y, (y != 1) & (y != negative), f"all -1/+1 or all 0/1 for the {loss} loss")
+    low, high, are_all = core.extremes(y)
+    negative = -1 if low < 0 else 0
+    if not (are_all and {low, high} <= {negative, 1}):
+        refuse_rows("y", y, (y != 1) & (y != negative), f"all -1/+1 or all 0/1 for the {loss} loss")
     return y if negative else 2 * y - 1
 
 
 def _probabilities(y: Array, loss: str) -> Array:
     """Targets in [0, 1] as they are, and labels -1/+1 as 0/1."""
-    lowest = y.min()
-    if lowest >= 0 and y.max() <= 1:
+    low, high, are_all = core.extremes(y)
+    if low >= 0 and high <= 1:
         return y
-    is_bad = np.abs(y) != 1 if lowest == -1 else (y < 0) | (y > 1)
-    if lowest == -1 and not y.all():
-        is_bad = y < 0
-    refuse_rows("y", y, is_bad, f"in [0, 1], or all -1/+1, for the {loss} loss")
+    if not (are_all and {low, high} <= {-1, 1}):
+        is_bad = (y < 0) | (y > 1) if low != -1 else np.abs(y) != 1 if y.all() else y < 0
+        refuse_rows("y", y, is_bad, f"in [0, 1], or all -1/+1, for the {loss} loss")
     return np.maximum(y, 0)
 
 
 def _has_fractions(y: Array) -> bool:
-    return bool(np.count_nonzero(y == 0) + np.count_nonzero(y == 1) < len(y))
+    low, high, are_all = core.extremes(y)
+    return not (are_all and {low, high} <= {0, 1})
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from .stochastic import StochasticMethod, call_work, first_value, row_work
 
 _DECAY = 0.75  # A derived step falls as this power of the update count.
 _AVERAGE_POWER = 4.0  # And its average weights the k-th iterate by k to this power.
+_HOLD = 16  # Single rows that share a derived step, whose power would cost a tenth of each update.
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,9 @@ class Plan:
             update_work = call_work(problem) + (
                 size if is_named(method.preconditioner, None, "diagonal") else size**2
             )
-        return Feed(problem, solver, method.step, method._batches(problem), update_work, row_work(problem))
+        hold = _HOLD if self.is_derived and goes_by_rows and method.batch_size == 1 else 1
+        batches = method._batches(problem)
+        return Feed(problem, solver, method.step, batches, update_work, row_work(problem), hold)
 
     def _goes_by_rows(self, problem: LinearModel) -> bool:
         """Whether the per-row loop applies, and beats the threaded one, which costs O(d) an update."""

@@ -1,11 +1,11 @@
 """Which method suits a model in pieces, where rounds are the cost, and how each is started on it."""
 
-import copy
 import math
 from collections.abc import Iterator
 
 from .. import automatic
 from .._native import core
+from .._variant import variant
 from ..methods import LBFGS, Method, Newton, NewtonCG, ProxNewton
 from ..methods.curvature import wants_every_digit
 from ..methods.preconditioners import KINDS, is_named
@@ -81,7 +81,7 @@ def automatic_run(problem: PiecewiseModel, settings: Settings) -> Run:
 def run_of(problem: PiecewiseModel, method: Method, settings: Settings) -> Run:
     if isinstance(method, StochasticMethod):
         return stream_run(problem, method, settings)
-    problem = copy.copy(problem)
+    problem = variant(problem)
     if isinstance(method, Newton):
         problem._expected = KINDS["cholesky"], True, 1.0
         if wants_every_digit(problem, settings):

@@ -21,6 +21,8 @@ class Layout:
     offset_shape: tuple[int, ...] | None = None  # Of one row's offset.
 
     def joined(self, other: "Layout") -> "Layout":
+        if self == other:
+            return self
         meanings = {
             "features": "number of columns",
             "names": "column names",

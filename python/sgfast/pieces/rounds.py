@@ -1,6 +1,5 @@
 """The kinds of round: the survey that starts a model, plain sums, and the questions of a solver."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,6 +10,7 @@ import numpy as np
 
 from .._native import core
 from .._validation import Array
+from .._variant import variant
 from ..losses import Loss, Softmax
 from ..problems.linear import LinearModel
 from .piece import Digest, Layout, Piece
@@ -98,15 +98,18 @@ class Survey:
             products=first.products + second.products,
             weight=first.weight + second.weight,
             lightest=min(first.lightest, second.lightest),
-            target_sums=longer + np.pad(shorter, (0, len(longer) - len(shorter))),
+            target_sums=np.append(longer[: len(shorter)] + shorter, longer[len(shorter) :]),
             offset_sum=first.offset_sum + second.offset_sum,
             columns=first.columns + second.columns if has_both else first.columns or second.columns,
         )
 
     def _telling(self, y: Array) -> Array:
         """A few values from which a loss learns what it would from all: the extremes, and those about 0."""
-        values = np.unique(y)
-        if isinstance(self.loss, Softmax):
+        if len(y) == 0:
+            return y
+        low, high, are_all = core.extremes(y)
+        values = np.array(sorted({low, high})) if are_all else np.unique(y)
+        if are_all or isinstance(self.loss, Softmax):
             return values
         zero = int(np.searchsorted(values, 0))
         return np.unique(np.concatenate([values[:2], values[max(zero - 1, 0) : zero + 2], values[-2:]]))
@@ -128,9 +131,7 @@ class Whole:
         has_new_offset = self.layout.offset_shape is None and piece.layout.offset_shape is not None
         if piece.model.n_outputs > self.outputs or has_new_offset:
             raise ValueError("the data changed: it gave other classes or offsets on a later pass")
-        part = copy.copy(piece.model)
-        part.n_outputs = self.outputs
-        return part
+        return variant(piece.model, n_outputs=self.outputs)
 
     def objective(self, part: LinearModel, seed: int, scale: float = 1.0) -> Any:
         """A part's compiled objective, whose weights are `scale` times their share of the whole."""

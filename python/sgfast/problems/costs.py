@@ -73,6 +73,12 @@ class Costs:
         return 0.0 if work < _TRIFLE / 20 else work / self._pass
 
     @property
+    def has_few_rows(self) -> bool:
+        """So few that their Gram matrix is quicker to factor than the columns', however small both are."""
+        problem = self._problem
+        return problem.n_features > 2 * max(problem.n_samples, 32) and problem._has(Trait.KERNEL)
+
+    @property
     def best_factor(self) -> tuple[float, str]:
         return min((self.sampled, "sampled"), (self.kernel, "kernel"))
 

@@ -1,6 +1,5 @@
 """Generalised linear models, and how they hold data in memory."""
 
-import copy
 from collections.abc import Callable, Iterable
 from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +10,7 @@ from .._matrix import as_matrix
 from .._native import core
 from .._threads import using_threads
 from .._validation import LARGEST, Array, choice, finite_array, nonnegative_array, number
+from .._variant import variant
 from ..losses import Loss, as_loss, hinge
 from ..pieces.dask_input import is_dask
 from . import separation
@@ -139,35 +139,24 @@ class LinearModel(Problem):
 
     # Variants that share X.
 
-    def __copy__(self) -> Self:
-        """Several times quicker than the default, which many small targets would notice."""
-        model = object.__new__(type(self))
-        model.__dict__ = vars(self).copy()
-        return model
-
     def _with_penalty(self, l2: Any, l1: Any) -> Self:
-        model = copy.copy(self)
+        model = variant(self)
         model._set_penalty(l2, l1)
         return model
 
     def _with_rows(self, rows: Any) -> Self:
         """The model on some of its `n_samples` rows, given by valid indices."""
-        model = copy.copy(self)
+        model = variant(self)
         model._keep_rows(np.asarray(rows, np.intp))
         return model
 
     def _with_loss(self, loss: Loss, y: Array, offset: Array | None) -> Self:
-        model = copy.copy(self)
-        model.loss, model._y, model._offset = loss, y, offset
-        return model
+        return variant(self, loss=loss, _y=y, _offset=offset)
 
     def _compressed(self) -> Self:
         """The same model, on a sparse copy of X if that is far quicker to read."""
-        if (matrix := self._matrix.compressed) is None:
-            return self
-        model = copy.copy(self)
-        model._matrix = matrix
-        return model
+        matrix = self._matrix.compressed
+        return self if matrix is None else variant(self, _matrix=matrix)
 
     # Setting up.
 

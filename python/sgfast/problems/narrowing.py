@@ -1,6 +1,5 @@
 """Leaving out the columns in which a sparse X stores nothing, as most of those of hashed features do."""
 
-import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -9,6 +8,7 @@ import numpy as np
 
 from .._matrix import Matrix
 from .._validation import Array
+from .._variant import variant
 from .base import Problem, Trait
 from .linear import LinearModel
 
@@ -55,8 +55,7 @@ class Narrowing:
         """For any model on the same X."""
         if self.matrix is None:
             return whole
-        model: Any = copy.copy(whole)
-        model._matrix, model.n_features = self.matrix, len(self.features)
+        model: Any = variant(whole, _matrix=self.matrix, n_features=len(self.features))
         model._set_penalty(*(each[self.features] if np.ndim(each) else each for each in (model.l2, model.l1)))
         return model
 

@@ -35,10 +35,9 @@ class BatchRun(Run):
         self.objective = objective
         self.solver = solver
         self._gap_is_bound = gap_is_bound
-        self._value = solver.value
-        self._first_value = solver.value
-        if not math.isfinite(solver.value):
-            raise ValueError(f"the objective is {solver.value} at the starting point; choose another x0")
+        self._value = self._first_value = solver.value
+        if not math.isfinite(self._value):
+            raise ValueError(f"the objective is {self._value} at the starting point; choose another x0")
         if math.isnan(solver.gradient_norm):
             raise ValueError("the gradient is NaN at the starting point; choose another x0")
 
@@ -51,41 +50,40 @@ class BatchRun(Run):
 
     def advance(self, max_updates: int, max_passes: float) -> None:
         self.solver.advance(self.tol or DEFAULT_TOL, self._rounding_level)
-        if 0 < self.solver.estimate < self.solver.value:
-            self.digits = math.log10(self.solver.value / self.solver.estimate)
+        if 0 < (estimate := self.solver.estimate) < (value := self.solver.value):
+            self.digits = math.log10(value / estimate)
         if self.tol > 0:
             self.verdict = self._judge()
 
     def _judge(self) -> Verdict | None:
         solver = self.solver
-        value = solver.value
+        value, is_stalled = solver.value, solver.stalled
         gain, self._value = self._value - value, value
-        is_spent = solver.estimate < _SPENT_ESTIMATE * value and gain < _SPENT_GAIN * value
-        is_escaping = solver.masked and (solver.stalled or is_spent)
+        is_spent = gain < _SPENT_GAIN * value and solver.estimate < _SPENT_ESTIMATE * value
+        is_escaping = (is_stalled or is_spent) and solver.masked
         if reason := self.problem._lacks_optimum(value, is_escaping):
             return Verdict(Status.NO_OPTIMUM, reason)
-        if solver.stalled:
+        if is_stalled:
             self._rounding_level = self.problem._rounding_level(self.x)
         # A row that sits on a kink can keep the gap unconfirmed for ever.
-        gap = min(solver.gap, solver.unconfirmed_gap) if solver.stalled else solver.gap
+        gap = min(solver.gap, solver.unconfirmed_gap) if is_stalled else solver.gap
         if self.problem._is_convex:
             gap = min(gap, value)
         else:  # Such a loss does not say what an exact fit would score.
             self._rounding_level = _SQUARED_ROUNDING * (self._first_value - value)
         if gap <= self.tol * abs(value) + self._rounding_level:
             return self._verdict_at_infimum()
-        return STALLED if solver.stalled else None
+        return STALLED if is_stalled else None
 
     def finish(self, verdict: Verdict) -> Answer:
         solver = self.solver
-        gap = solver.gap if solver.gap < math.inf else solver.unconfirmed_gap
+        value, gap = solver.value, solver.gap
+        gap = gap if gap < math.inf else solver.unconfirmed_gap
         if not self.problem._is_convex:
-            gap = max(gap - self._rounding_level, 0.0) / max(abs(solver.value), 1e-300)
-            return Answer(verdict, self.x, solver.value, gap)
-        is_bound = self._gap_is_bound or gap >= solver.value
-        return Answer(
-            verdict, self.x, solver.value, relative_gap(gap, solver.value, self._rounding_level), is_bound
-        )
+            gap = max(gap - self._rounding_level, 0.0) / max(abs(value), 1e-300)
+            return Answer(verdict, self.x, value, gap)
+        is_bound = self._gap_is_bound or gap >= value
+        return Answer(verdict, self.x, value, relative_gap(gap, value, self._rounding_level), is_bound)
 
 
 class RefinementRun(BatchRun):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._validation import Array
 from ..problems.base import Problem
 from ..schedules import Schedule, tabulate
 
@@ -18,6 +19,7 @@ class Feed:
     """Advances a compiled `StochasticSolver`, a piece of work at a time.
 
     `update_work` and `row_work` are the rough multiply-adds for each update and for each row of its batch.
+    Each `hold` updates share the step of the middle one.
     """
 
     def __init__(
@@ -28,8 +30,9 @@ class Feed:
         batch_size: int | Schedule,
         update_work: float,
         row_work: float,
+        hold: int = 1,
     ) -> None:
-        self.solver, self.step = solver, step
+        self.solver, self.step, self._hold = solver, step, hold
         self._batch_size, self._samples = batch_size, problem.n_samples
         self._rows_seen = 0
         self.epoch_rows = problem.n_samples or _NOMINAL_EPOCH
@@ -54,8 +57,15 @@ class Feed:
             # The last batch of the last epoch may be short.
             sizes[-1] -= max(0, ends[len(sizes) - 1] - max(rows_left, 1))
         before = self.solver.updates
-        self.solver.advance(tabulate("step", self.step, before, len(sizes)), sizes)
+        self.solver.advance(self._steps(before, len(sizes)), sizes)
         self._rows_seen += self._rows_in(sizes[: self.solver.updates - before])
+
+    def _steps(self, done: int, count: int) -> Array:
+        if (hold := self._hold) == 1 or not callable(self.step):
+            return tabulate("step", self.step, done, count)
+        skipped = done % hold
+        middles = np.arange(done - skipped + hold // 2, done + count + hold, hold)
+        return self.step(middles).repeat(hold)[skipped : skipped + count]
 
     def _rows_in(self, sizes: Any) -> int:
         return len(sizes) if self._batch_size == 1 else int(sizes.sum())
