@@ -84,6 +84,7 @@ def test_a_default_fit_is_right_where_epochs_would_stop_far_short(loss):
         {"learning_rate": "constant"},
         {"average": True},
         {"penalty": None},
+        {"penalty": "l1"},
         {"loss": "perceptron"},
     ],
     ids=str,
@@ -217,6 +218,15 @@ def test_sparse_classes_near_their_optima_with_a_derived_step(penalty):
         problem = sg.LinearModel(X, y == k, loss="logistic", l2=ALPHA * (1 - share), l1=ALPHA * share)
         assert result.fun == pytest.approx(problem.value(result.x))
         assert result.fun < 1.02 * sg.minimize(problem).fun
+
+
+@pytest.mark.parametrize("penalty", [None, "l1", "l2", "elasticnet"])
+@pytest.mark.parametrize("loss", ["hinge", "log_loss", "modified_huber", "perceptron", "squared_error"])
+def test_sparse_classes_take_every_loss_and_penalty(loss, penalty):
+    X, y = words(1000, 300, 3)
+    model = est.SGDClassifier(loss, penalty=penalty, max_iter=20, tol=None)
+    assert model.fit(X, y).score(X, y) > clone(model).fit(X.toarray(), y).score(X, y) - 0.03 > 0.8
+    assert model.partial_fit(X, y).score(X, y) > 0.8
 
 
 def chunks_of(X, y, count=10):

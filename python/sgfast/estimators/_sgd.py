@@ -128,10 +128,11 @@ class SGDEstimator(LinearEstimator):
             and self.n_iter_no_change == _USUAL_PATIENCE
             and not self.early_stopping
         )
+        # Without a penalty, it is SGD's early end that keeps the coefficients finite and small. The hinge
+        # with l1 is a linear programme, which can take a hundred times as long.
         loss = model.loss
-        # Without a penalty, it is SGD's early end that keeps the coefficients finite and small.
-        has_rival = loss.is_convex and (loss.is_smooth or loss == losses.hinge) and not model._is_unpenalised
-        return not (is_left_to_us and has_rival)
+        has_rival = not model._has_l1 if loss == losses.hinge else loss.is_smooth and loss.is_convex
+        return not (is_left_to_us and has_rival) or model._is_unpenalised
 
     def _fit_in_epochs(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
         method = self._sgd()

@@ -240,7 +240,7 @@ def _smoothness(
             0.0,
         )
     rows = rows or 1.0
-    if method.batch_size == 1 and penalty > 0:
+    if method.batch_size == 1 and (penalty > 0 or not problem.loss.is_smooth):
         return rows, penalty
 
     hessian = objective.curvature(objective.evaluate(start), min(1.0, 4096 / problem.n_samples))

@@ -65,7 +65,7 @@ class Feed:
             return tabulate("step", self.step, done, count)
         skipped = done % hold
         middles = np.arange(done - skipped + hold // 2, done + count + hold, hold)
-        return self.step(middles).repeat(hold)[skipped : skipped + count]
+        return np.repeat(self.step(middles), hold)[skipped : skipped + count]
 
     def _rows_in(self, sizes: Any) -> int:
         return len(sizes) if self._batch_size == 1 else int(sizes.sum())
