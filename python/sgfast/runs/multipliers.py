@@ -21,7 +21,7 @@ class MultiplierRun(Run):
     """
 
     problem: LinearModel
-    _SHRINKAGE = 4.0  # Of mu, from one smooth problem to the next.
+    _SHRINKAGE = 2.5  # Of mu, from one smooth problem to the next.
     _LOOSEST_TOL, _TIGHTEST_TOL = 1e-2, 1e-14  # For a smooth problem.
     _LARGEST_LOGIT = 25.0  # A multiplier any closer to 0 or 1 would be slow to come back.
     _FAR = 30.0  # Times mu.
@@ -29,7 +29,7 @@ class MultiplierRun(Run):
     def __init__(self, problem: LinearModel, method: "Method", settings: Settings) -> None:
         super().__init__(problem, method, settings)
         self._done = 0, 0.0  # The updates and passes of the finished smooth problems.
-        self._mu = 0.5
+        self._mu = 0.35
         self._logits = np.zeros(problem.n_samples)
         self._is_kept = np.ones(problem.n_samples, bool)
         self._lower_bound = 0.0
@@ -85,7 +85,7 @@ class MultiplierRun(Run):
             self._done = self.updates, self.passes + 1
             self._move_multipliers(1 - problem._y * point.predictions)
             # The next problem is solved to well within the present gap, in its own units.
-            wanted = max(0.01 * gap, 0.2 * self.tol * value) / (unit * smooth.value + 1e-300)
+            wanted = max(0.05 * gap, 0.2 * self.tol * value) / (unit * smooth.value + 1e-300)
             self._begin(x, min(max(wanted, self._TIGHTEST_TOL), self._LOOSEST_TOL))
 
     def _move_multipliers(self, shortfalls: Array) -> None:
