@@ -112,11 +112,13 @@ def test_units_of_the_parameters(units, start):
     assert_allclose(result.x / units, BEST, rtol=1e-9)
 
 
-@pytest.mark.parametrize("origin", [1e6, 1.6e9, 1.6e12])
-def test_a_parameter_with_a_distant_origin(origin):
+@pytest.mark.parametrize("origin", [1e6, 1.6e9, 1.6e12, 1e13])
+@pytest.mark.parametrize(("height", "width"), [(1, 2), (0.6, 1.3), (1.7, 2.4), (2, 1.1)])
+def test_a_parameter_with_a_distant_origin(origin, height, width):
     times = origin + np.arange(-40, 40) / 8
     peak = 3 * np.exp(-((times - origin - 0.25) ** 2))
-    result = solve(lambda p: p[0] * np.exp(-(((times - p[1]) / p[2]) ** 2)) - peak, [1, origin + 1, 2])
+    start = [height, origin + 1, width]
+    result = solve(lambda p: p[0] * np.exp(-(((times - p[1]) / p[2]) ** 2)) - peak, start)
     assert_allclose(result.x - [0, origin, 0], [3, 0.25, 1], rtol=1e-9)
 
 

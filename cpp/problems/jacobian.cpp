@@ -260,6 +260,9 @@ double Jacobian::measure_noise(const Fit& fit) {
   constexpr int kPoints = 5;
   Vector direction = (norms.array() > 0 && errors.array() < kVague).select(steps, 0);
   for (Index j = 0; j < direction.size(); ++j) {
+    // An amplitude's step may dwarf it, and would magnify the rounding of the other parameters.
+    if (direction[j] > 0)
+      direction[j] = std::min(direction[j], std::max(std::abs(fit.x[j]), first_norm_ / norms[j]));
     if (!residuals_.allows(j, fit.x[j] + direction[j])) direction[j] *= -1;
   }
   Matrix changes(fit.residuals.size(), kPlaces.size());
