@@ -79,7 +79,7 @@ def test_frames_with_categories_that_some_partitions_lack():
             est.TweedieRegressorCV(power=1, alphas=[1, 0.01], scoring="neg_mean_absolute_error"),
             np.abs(SIGNAL),
         ),
-        (est.LogisticRegressionCV(Cs=2, use_legacy_attributes=False), LABELS),
+        (est.LogisticRegressionCV(alphas=2), LABELS),
     ],
 )
 def test_cross_validation(estimator, y):

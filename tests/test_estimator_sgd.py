@@ -155,7 +155,7 @@ def test_a_stream_carries_on_after_fit_pickling_or_assignment(solver):
 def test_classes_against_the_rest():
     labels = np.array(["a", "b", "c"])[(STANDARD + rng.normal(size=(ROWS, 3)) / 2).argmax(axis=1)]
     fit = est.SGDClassifier("log_loss", alpha=ALPHA).fit(STANDARD, labels)
-    exact = [linear_model.LogisticRegression(C=1 / (ALPHA * ROWS)).fit(STANDARD, labels == k) for k in "abc"]
+    exact = [linear_model.LogisticRegression(alpha=ALPHA * ROWS).fit(STANDARD, labels == k) for k in "abc"]
     shares = np.column_stack([model.predict_proba(STANDARD)[:, 1] for model in exact])
     assert_allclose(fit.predict_proba(STANDARD), shares / shares.sum(axis=1, keepdims=True), atol=0.03)
     with pytest.raises(ValueError, match="not among the classes"):

@@ -64,6 +64,7 @@ def test_scikit_learns_checks(name):
 
 SAGA = {"solver": "saga", "max_iter": 10**5, "tol": 1e-10}
 NEWTON = {"solver": "newton-cholesky", "tol": 1e-12}
+NEWTON_CD = {"solver": "newton-cd-gram", "tol": 1e-12}
 DESCENT = {"tol": 1e-14, "max_iter": 10**5}
 LIBLINEAR = {"tol": 1e-10, "max_iter": 10**6, "fit_intercept": False, "random_state": 0}
 
@@ -72,11 +73,11 @@ LIBLINEAR = {"tol": 1e-10, "max_iter": 10**6, "fit_intercept": False, "random_st
 @pytest.mark.parametrize(
     ("name", "target", "parameters"),
     [
-        ("LogisticRegression", "two", {"C": 0.1, "class_weight": "balanced", **NEWTON}),
+        ("LogisticRegression", "two", {"alpha": 10, "class_weight": "balanced", **NEWTON}),
         ("LogisticRegression", "three", {"class_weight": {7: 3.0}, **NEWTON}),
-        ("LogisticRegression", "two", {"penalty": None, "fit_intercept": False, **NEWTON}),
+        ("LogisticRegression", "two", {"alpha": 0, "fit_intercept": False, **NEWTON}),
         ("LogisticRegression", "two", {"C": np.inf, **NEWTON}),
-        ("LogisticRegression", "two", {"C": 0.05, "penalty": "l1", "l1_ratio": 1, **SAGA}),
+        ("LogisticRegression", "two", {"alpha": 20, "l1_ratio": 1, **NEWTON_CD}),
         ("LogisticRegression", "three", {"C": 0.05, "l1_ratio": 0.5, **SAGA}),
         ("LinearSVC", "three", {"class_weight": "balanced", **LIBLINEAR}),
         ("LinearSVC", "two", {"loss": "hinge", "C": 0.1, "class_weight": {"no": 2}, **LIBLINEAR}),
@@ -91,6 +92,7 @@ LIBLINEAR = {"tol": 1e-10, "max_iter": 10**6, "fit_intercept": False, "random_st
         ("Lasso", "real", {"alpha": 0.01, "positive": True, **DESCENT}),
         ("ElasticNet", "column", {"alpha": 0.2, "l1_ratio": 0.3, **DESCENT}),
         ("PoissonRegressor", "counts", {"alpha": 0.1, **NEWTON}),
+        ("PoissonRegressor", "counts", {"alpha": 0.2, "l1_ratio": 0.7, **NEWTON_CD}),
         ("GammaRegressor", "amounts", {"alpha": 0, **NEWTON}),
         ("TweedieRegressor", "counts", {"power": 1.5, **NEWTON}),
         ("TweedieRegressor", "amounts", {"power": 3, "alpha": 0.1, "tol": 1e-12}),
@@ -121,6 +123,12 @@ def test_takes_every_parameter_that_scikit_learn_does(name):
     scaled, y = X - np.arange(5), target_for(estimator)
     theirs = peer(name)(**parameters).fit(scaled, y)
     assert estimator.fit(scaled, y).score(scaled, y) > theirs.score(scaled, y) - 0.03
+
+
+@pytest.mark.parametrize(("penalty", "meaning"), [("l1", {"l1_ratio": 1}), (None, {"alpha": 0})])
+def test_a_named_penalty_overrules_the_numbers(penalty, meaning):
+    named = est.LogisticRegression(penalty, l1_ratio=0.3).fit(X, TARGETS["two"])
+    assert_array_equal(named.coef_, est.LogisticRegression(**meaning).fit(X, TARGETS["two"]).coef_)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -328,6 +336,11 @@ def test_limits_solver_and_warm_start():
     ("estimator", "message"),
     [
         (est.LogisticRegression(C=0), "C must be"),
+        (est.LogisticRegression(alpha=-1), "alpha must be"),
+        (est.LogisticRegression(alpha=2, C=2), "C or alpha, not both"),
+        (est.LogisticRegressionCV(alphas=[1, -1]), "alphas must be"),
+        (est.LogisticRegressionCV(alphas=[]), "alphas must be a count or a list"),
+        (est.LogisticRegressionCV(alphas=[1], Cs=[1]), "Cs or alphas, not both"),
         (est.LogisticRegression(l1_ratio=2), "l1_ratio must be"),
         (est.LogisticRegression(solver="magic"), "solver must be"),
         (est.LogisticRegression(class_weight={7: -1}), "class_weight must be"),

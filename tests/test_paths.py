@@ -103,16 +103,29 @@ def test_least_squares_cv_matches_scikit_learn(name, parameters, rows):
 @pytest.mark.parametrize(
     "parameters",
     [
-        {},
-        {"scoring": "neg_log_loss", "use_legacy_attributes": False, "class_weight": "balanced"},
-        {"scoring": "balanced_accuracy", "refit": False, "l1_ratios": [0.0]},
+        {"alphas": [100, 1, 10], "class_weight": "balanced"},
+        {"alphas": 3, "scoring": "neg_log_loss", "use_legacy_attributes": True},
+        {"alphas": [10, 0], "scoring": "neg_brier_score", "class_weight": "balanced", "refit": False},
+        {"Cs": [0.01, 1, 0.1], "scoring": "neg_log_loss", "class_weight": "balanced"},
+        {"Cs": [0.01, 1, 0.1], "scoring": "balanced_accuracy", "refit": False},
+        {"alphas": [9, 3], "l1_ratios": [0.5, 1], "solver": "newton-cd-gram", "scoring": "neg_log_loss"},
     ],
 )
 def test_logistic_cv_matches_scikit_learn(y, parameters):
-    parameters = {"Cs": [0.01, 1, 0.1], "cv": 3, "tol": 1e-13, "solver": "newton-cholesky", **parameters}
+    parameters = {"cv": 3, "tol": 1e-13, "solver": "newton-cholesky", **parameters}
     ours, theirs = (m.LogisticRegressionCV(**parameters).fit(X, y, WEIGHTS + 1) for m in (est, linear_model))
     assert ours.n_iter_.shape == theirs.n_iter_.shape
-    for attribute in ("Cs_", "C_", "scores_", "coefs_paths_", "coef_", "intercept_"):
+    for attribute in (
+        "alphas_",
+        "alpha_",
+        "Cs_",
+        "C_",
+        "l1_ratio_",
+        "scores_",
+        "coefs_paths_",
+        "coef_",
+        "intercept_",
+    ):
         mine, expected = getattr(ours, attribute), getattr(theirs, attribute)
         if isinstance(expected, dict):
             assert mine.keys() == expected.keys()

@@ -33,8 +33,8 @@ T = TypeVar("T")
 
 # All of scikit-learn's solvers seek the same optimum, so each name stands for the automatic choice.
 _SOLVER_NAMES = (
-    *(None, "auto", "cholesky", "lbfgs", "liblinear", "lsqr", "newton-cg", "newton-cholesky"),
-    *("sag", "saga", "sparse_cg", "svd"),
+    *(None, "auto", "cholesky", "lbfgs", "liblinear", "lsqr", "newton-cd", "newton-cd-gram", "newton-cg"),
+    *("newton-cholesky", "sag", "saga", "sparse_cg", "svd"),
 )
 
 

@@ -143,17 +143,16 @@ class CrossValidated(LinearEstimator):
     def _route(self, data: Data, groups: Any, params: dict[str, Any]) -> tuple[Any, Any]:
         """The metadata for the splitter and for the scorer."""
         params |= {} if groups is None else {"groups": groups}
+        weights = self._fitting_weights(data)
+        weighting = {} if weights is None else {"sample_weight": weights}
         if get_config()["enable_metadata_routing"]:
-            asked = (
-                {} if data.weights is None or not callable(self.scoring) else {"sample_weight": data.weights}
-            )
-            routed = process_routing(self, "fit", **params, **asked)
+            routed = process_routing(self, "fit", **params, **(weighting if callable(self.scoring) else {}))
             if callable(self.scoring):
                 return routed["splitter"]["split"], routed["scorer"]["score"]
             params = routed["splitter"]["split"]
         elif unknown := params.keys() - {"groups"}:
             raise ValueError(f"passing {sorted(unknown)} to fit needs enable_metadata_routing=True")
-        return params, {} if data.weights is None else {"sample_weight": data.weights}
+        return params, weighting
 
     def _unit_model(self, model: LinearModel, ratio: float) -> LinearModel:
         factors = self._feature_factors()

@@ -24,6 +24,15 @@ def l1_share(penalty: Any, l1_ratio: Any) -> Any:
     return named.get(penalty, 0.0 if l1_ratio is None else l1_ratio)
 
 
+def is_given(name: str, inverse: Any, is_rival_at_default: bool) -> bool:
+    """Whether `C` or `Cs` is set, and so stands in for `alpha` or `alphas`."""
+    if inverse is None or (isinstance(inverse, str) and inverse == "deprecated"):
+        return False
+    if not is_rival_at_default:
+        raise ValueError(f"pass {name} or {name.replace('C', 'alpha')}, not both")
+    return True
+
+
 def strength_of(C: Any, total_weight: float) -> float:
     """scikit-learn multiplies the sum of the losses by C, where `LinearModel` takes their mean."""
     return (
@@ -82,18 +91,22 @@ class LogisticClassifier(Classifier):
 
 @parameters
 class LogisticRegression(LogisticClassifier):
-    """Minimise C sum_i s_i logloss_i + (1 - l1_ratio) |w|^2 / 2 + l1_ratio |w|_1, jointly over all classes.
+    """Minimise sum_i s_i logloss_i + alpha ((1 - l1_ratio) |w|^2 / 2 + l1_ratio |w|_1), over all classes.
 
-    `C=np.inf` or `penalty=None` removes the penalty.
+    `C` may be given in place of `alpha`, as its inverse.
     """
 
     penalty: str | None = field(default="auto", kw_only=False)
-    C: float = 1.0
+    alpha: float = 1.0
+    C: float | None = None
     l1_ratio: float | None = 0.0
 
     def _penalty(self, total_weight: float) -> tuple[float, float]:
-        share = l1_share(self.penalty, self.l1_ratio)
-        return (0.0, 0.0) if share is None else mixed_penalty(strength_of(self.C, total_weight), share)
+        if (share := l1_share(self.penalty, self.l1_ratio)) is None:
+            return 0.0, 0.0
+        alpha = number("alpha", self.alpha)
+        has_C = is_given("C", self.C, alpha == 1)
+        return mixed_penalty(strength_of(self.C, total_weight) if has_C else alpha / total_weight, share)
 
 
 @parameters

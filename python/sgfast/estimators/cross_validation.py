@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -10,7 +9,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from .._path import strength_grid
-from .._scatter import Scatter
+from .._scatter import Scatter, row_weights
 from .._validation import Array, integer, number, numeric_array
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
@@ -19,7 +18,7 @@ from ._base import parameters
 from ._kinds import best_classes
 from ._reading import Data
 from ._search import CrossValidated, Fold, Search
-from .classifiers import LogisticClassifier, l1_share, strength_of
+from .classifiers import LogisticClassifier, is_given, l1_share, strength_of
 from .glm import DevianceRegressor
 from .least_squares import SparseRegressor
 
@@ -103,15 +102,17 @@ class TweedieRegressorCV(_AlphaCV, DevianceRegressor):
 
 @parameters
 class LogisticRegressionCV(CrossValidated, LogisticClassifier):
-    """`LogisticRegression` at the best of `Cs` and `l1_ratios`, by accuracy or by `scoring`.
+    """`LogisticRegression` at the best of `alphas` and `l1_ratios`, by accuracy or by `scoring`.
 
-    A count of `Cs` spans 1e-4 to 1e4. Without `refit`, the best coefficients of the folds are averaged.
+    A count of `alphas` spans 1e4 to 1e-4. `Cs` may be given in their place, as their inverses. Without
+    `refit`, the best coefficients of the folds are averaged.
     """
 
-    Cs: Any = 10
-    l1_ratios: Any = None
+    alphas: Any = 10
+    Cs: Any = None
+    l1_ratios: Any = (0.0,)
     refit: bool = True
-    use_legacy_attributes: bool = True
+    use_legacy_attributes: bool | str = False
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy, or the score that `scoring` names."""
@@ -128,66 +129,83 @@ class LogisticRegressionCV(CrossValidated, LogisticClassifier):
             raise ValueError("LogisticRegressionCV chooses a penalty, so penalty must not be None")
         return np.ravel(numeric_array("l1_ratios", shares)).astype(np.float64)
 
+    @property
+    def _has_Cs(self) -> bool:
+        return is_given("Cs", self.Cs, isinstance(self.alphas, Integral) and self.alphas == 10)
+
     def _grids(self, whole: LinearModel) -> Array:
-        Cs = np.logspace(-4, 4, integer("Cs", self.Cs)) if isinstance(self.Cs, Integral) else self.Cs
-        return np.tile(numeric_array("Cs", Cs).astype(np.float64), (len(self._ratios()), 1))
+        name, grid, first = ("Cs", self.Cs, -4) if self._has_Cs else ("alphas", self.alphas, 4)
+        if isinstance(grid, Integral):
+            grid = np.logspace(first, -first, integer(name, grid))
+        grid = numeric_array(name, grid).astype(np.float64)
+        if grid.ndim != 1 or not grid.size:
+            raise ValueError(f"{name} must be a count or a list of numbers, not of shape {grid.shape}")
+        return np.tile(grid, (len(self._ratios()), 1))
 
     def _strength(self, value: float, total_weight: float) -> float:
-        return strength_of(value, total_weight)
+        return strength_of(value, total_weight) if self._has_Cs else number("alphas", value) / total_weight
 
     def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[Fold], Any]:
         if is_dask(X) or self.scoring not in (None, "accuracy", "neg_log_loss"):
             return super()._scorer(X, data, params)
-        # Class weights shape the fit, but not the score.
-        plain = self._model(replace(data, weights=None), data.y, None)._with_penalty(0.0, 0.0)
 
         def on_fold(fold: Fold) -> Callable[[Array], float]:
-            test = plain._with_rows(fold.test_rows)
-            objective, loss = test._objective(), test.loss._compiled(test.n_outputs)
-            weights = None if data.weights is None else data.weights[fold.test_rows]
+            test, objective = fold.test, fold.test._objective()
 
             def score(x: Array) -> float:
-                scores = objective.predictions(x)
                 if self.scoring == "neg_log_loss":
-                    return -np.average(loss.evaluate(test._y, scores)[0], weights=weights)
-                return np.average(
-                    best_classes(scores.reshape(-1, test.n_outputs)) == test._y, weights=weights
-                )
+                    return -objective.value(x)
+                classes = best_classes(objective.predictions(x).reshape(-1, test.n_outputs))
+                return np.average(classes == test._y, weights=row_weights(test))
 
             return score
 
         return on_fold
 
     def _conclude(self, data: Data, grids: Array, search: Search) -> None:
-        Cs, ratios = grids[0], self._ratios()
-        # Ties go to the earliest C.
+        grid, ratios = grids[0], self._ratios()
+        # Ties go to the earliest in the grid.
         k, r = _best(search.scores.sum(axis=0).T)
-        self._refit(data, Cs[k], ratios[r], search.x[:, r, k].mean(axis=0))
-        C, ratio = self._chosen
+        self._refit(data, grid[k], ratios[r], search.x[:, r, k].mean(axis=0))
+        best, ratio = self._chosen
         if not self.refit:
             ks, rs = np.transpose([_best(scores.T) for scores in search.scores])
             self._set_parameters(data, [search.x[np.arange(len(ks)), rs, ks].mean(axis=0)])
-            C, ratio = float(Cs[ks].mean()), float(ratios[rs].mean())
+            best, ratio = float(grid[ks].mean()), float(ratios[rs].mean())
 
         outputs = len(self.coef_)
         paths = search.x.reshape(*search.scores.shape, -1, outputs).swapaxes(-1, -2)
         if outputs > 1 and self.fit_intercept:
             paths[..., -1] -= paths[..., -1].mean(axis=-1, keepdims=True)
-        self.Cs_, self.l1_ratios_ = Cs, ratios
-        if not self.use_legacy_attributes:
-            self.__dict__.update(
-                C_=C, l1_ratio_=ratio, coefs_paths_=paths, scores_=search.scores, n_iter_=search.n_iter
-            )
-            return
+        found: dict[str, Any] = {"l1_ratio_": ratio, "coefs_paths_": paths, "scores_": search.scores}
+        found["n_iter_"] = search.n_iter
+        if self.use_legacy_attributes not in (False, "deprecated"):
+            best, found = np.full(outputs, best), _by_class(found, self.classes_[-outputs:])
+        self.__dict__.update(found, l1_ratios_=ratios, **_strengths(best, grid, self._has_Cs))
 
-        def legacy(values: Any) -> Any:
-            return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "C_" in state and "alpha_" not in state:  # Stored by 0.1.0.
+            state = state | _strengths(state["C_"], state["Cs_"], are_Cs=True)
+        super().__setstate__(state)
 
-        classes = self.classes_[-outputs:]
-        self.C_, self.l1_ratio_ = np.full(outputs, C), np.full(outputs, ratio)
-        self.coefs_paths_ = {label: legacy(paths[..., j, :]) for j, label in enumerate(classes)}
-        self.scores_ = {label: legacy(search.scores) for label in classes}
-        self.n_iter_ = legacy(search.n_iter)[None]
+
+def _strengths(best: Any, grid: Array, are_Cs: bool) -> dict[str, Any]:
+    """The fitted attributes that give the best strength and the grid, both as alpha and as C."""
+    with np.errstate(divide="ignore"):
+        given, inverses = (best, grid), (np.divide(1, best), 1 / grid)
+    values = (*given, *inverses) if are_Cs else (*inverses, *given)
+    return dict(zip(("C_", "Cs_", "alpha_", "alphas_"), values, strict=True))
+
+
+def _by_class(found: dict[str, Any], classes: Any) -> dict[str, Any]:
+    """The layout of `use_legacy_attributes`, in which the grid comes before the l1 ratios."""
+    paths, scores, n_iter = (found[name].swapaxes(1, 2) for name in ("coefs_paths_", "scores_", "n_iter_"))
+    return {
+        "l1_ratio_": np.full(len(classes), found["l1_ratio_"]),
+        "coefs_paths_": {label: paths[..., j, :] for j, label in enumerate(classes)},
+        "scores_": dict.fromkeys(classes, scores),
+        "n_iter_": n_iter[None],
+    }
 
 
 def _best(scores: Array) -> tuple[Any, ...]:
