@@ -44,7 +44,7 @@ def score(case: Case, X: Any, y: Any, coef: Any, intercept: Any) -> float:
     parts = problems(case, X, y)
     if len(parts) == 1:
         return objective(parts[0], coef, intercept)
-    return sum(map(objective, parts, coef, np.broadcast_to(intercept, len(parts))))
+    return sum(map(objective, parts, coef, np.broadcast_to(intercept, len(parts)), strict=True))
 
 
 def prepare(case: Case, X: Any, y: Any, rival: Rival | None) -> Callable[[], Any]:

@@ -17,7 +17,7 @@ LOSSES = {"LogisticRegression": "logistic", "LinearSVC": "squared_hinge", "Poiss
 LOSSES |= {"GammaRegressor": "gamma"} | dict.fromkeys(
     ["LinearRegression", "Ridge", "Lasso", "ElasticNet"], "squared"
 )
-GLM_SOLVERS = [{"solver": "newton-cholesky"}, {"solver": "lbfgs"}]
+GLM_SOLVERS = [{"solver": "newton-cholesky"}, {"solver": "lbfgs"}, {"solver": "newton-cg"}]
 SOLVERS: dict[str, list[dict[str, Any]]] = {
     "LogisticRegression": [{"solver": "lbfgs"}, {"solver": "newton-cg"}, {"solver": "newton-cholesky"}],
     "LinearSVC": [{"dual": False}, {"dual": True}],
@@ -50,6 +50,7 @@ class Case:
 NO_INTERCEPT = {"fit_intercept": False}  # liblinear would penalise it.
 EPOCHS = {"max_iter": 5, "tol": None}
 LIBLINEAR = [{"solver": "liblinear"}]
+L1_SOLVERS = [*LIBLINEAR, {"solver": "newton-cd"}]
 JOBS = [{"n_jobs": 1}, {"n_jobs": 2}]
 CASES = [
     Case("LogisticRegression", "tall binary", call="minimize"),
@@ -62,7 +63,7 @@ CASES = [
     ),
     Case("LogisticRegression", "tall classes"),
     Case("LogisticRegression", "csr classes float32", solvers=SOLVERS["LogisticRegression"][:2]),
-    Case("LogisticRegression", "csr binary", {"l1_ratio": 1, **NO_INTERCEPT}, solvers=LIBLINEAR),
+    Case("LogisticRegression", "csr binary", {"l1_ratio": 1, **NO_INTERCEPT}, solvers=L1_SOLVERS),
     *(Case("LinearSVC", data, NO_INTERCEPT) for data in ("tall classes", "csr binary")),
     *(Case("LinearRegression", data) for data in ("tall real", "square real", "wide real", "tall targets")),
     *(Case("Ridge", f"{shape} real") for shape in ("tall", "square", "wide", "csr")),

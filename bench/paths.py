@@ -43,11 +43,13 @@ def sklearn_lasso(p: Problem, strengths: np.ndarray, tol: float) -> list[Solutio
     return [(coef, mean - means @ coef) for coef in coefs.T]
 
 
-def sklearn_logistic(p: Problem, strengths: np.ndarray, tol: float) -> list[Solution]:
-    from sklearn.linear_model import LogisticRegression
+def sklearn_glm(p: Problem, strengths: np.ndarray, tol: float) -> list[Solution]:
+    from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
-    model = LogisticRegression(solver="newton-cholesky", tol=tol, warm_start=True)
-    return warm_started(model, p, [{"C": 1 / (strength * p.n)} for strength in strengths])
+    family = LogisticRegression if p.loss == "logistic" else PoissonRegressor
+    model = family(l1_ratio=p.l1, solver="newton-cd-gram" if p.l1 else "newton-cholesky", tol=tol)
+    alphas = strengths * (p.n if p.loss == "logistic" else 1)
+    return warm_started(model.set_params(warm_start=True), p, [{"alpha": alpha} for alpha in alphas])
 
 
 def glum(p: Problem, strengths: np.ndarray, tol: float) -> list[Solution]:
@@ -81,9 +83,14 @@ class PathJob:
 JOBS = {
     job.name: PathJob(job, *rest)
     for job, *rest in [
-        (Job("claims-l1", datasets.claim_counts, "poisson", l1=1), 12, 1e-5, {glum: 1e-4}),
-        (Job("a9a-l1", libsvm("a9a"), "logistic", l1=1), 20, 1e-3, {glum: 1e-4, skglm: 1e-6}),
-        (Job("a9a-l2", libsvm("a9a"), "logistic", l2=1), 10, 1e-8, {glum: 3e-4, sklearn_logistic: 3e-6}),
+        (Job("claims-l1", datasets.claim_counts, "poisson", l1=1), 12, 1e-5, {glum: 1e-4, sklearn_glm: 1e-4}),
+        (
+            Job("a9a-l1", libsvm("a9a"), "logistic", l1=1),
+            20,
+            1e-3,
+            {glum: 1e-4, sklearn_glm: 1e-4, skglm: 1e-6},
+        ),
+        (Job("a9a-l2", libsvm("a9a"), "logistic", l2=1), 10, 1e-8, {glum: 3e-4, sklearn_glm: 3e-6}),
         (
             Job("fashion-lasso", datasets.fashion_shirt_indicator, "squared", l1=1),
             50,
@@ -102,8 +109,8 @@ def our_path(p: Problem, strengths: np.ndarray, tol: float = GAP) -> list[Soluti
 
 def our_cv(p: Problem, strengths: np.ndarray) -> None:
     if p.loss == "logistic":
-        Cs = 1 / (strengths * p.n * (1 - 1 / FOLDS.n_splits))
-        model = estimators.LogisticRegressionCV(Cs=Cs, l1_ratios=[p.l1], scoring="neg_log_loss")
+        alphas = strengths * p.n * (1 - 1 / FOLDS.n_splits)
+        model = estimators.LogisticRegressionCV(alphas=alphas, l1_ratios=[p.l1], scoring="neg_log_loss")
     else:
         model = estimators.TweedieRegressorCV(power=int(p.loss == "poisson"), alphas=strengths, l1_ratio=p.l1)
     model.set_params(cv=FOLDS, tol=GAP).fit(p.X, p.y)

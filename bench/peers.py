@@ -7,6 +7,7 @@ timed: tolerance -> (coef, intercept). Iteration limits are lifted, so that only
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -73,10 +74,9 @@ def sklearn_logistic(p: Problem, solver: str) -> Fit:
     from sklearn.linear_model import LogisticRegression
 
     strength, l1_ratio = elastic_net(p)
-    options = {"C": 1 / (p.n * strength), "l1_ratio": l1_ratio, "fit_intercept": p.intercept}
-    return fit_estimator(
-        partial(LogisticRegression, solver=solver, max_iter=MANY, random_state=0, **options), p.X, p.y
-    )
+    options = {"alpha": p.n * strength, "l1_ratio": l1_ratio, "fit_intercept": p.intercept}
+    estimator = partial(LogisticRegression, solver=solver, max_iter=MANY, random_state=0, **options)
+    return fit_estimator(estimator, by_columns(p.X) if solver == "newton-cd" else p.X, p.y)
 
 
 def sklearn_glm(p: Problem, solver: str) -> Fit:
@@ -84,8 +84,10 @@ def sklearn_glm(p: Problem, solver: str) -> Fit:
 
     tweedie = partial(TweedieRegressor, power=p.loss_parameter, link="log")
     family = {"poisson": PoissonRegressor, "gamma": GammaRegressor, "tweedie": tweedie}[p.loss]
-    estimator = partial(family, alpha=p.l2, fit_intercept=p.intercept, solver=solver, max_iter=MANY)
-    return fit_estimator(estimator, p.X, p.y)
+    alpha, l1_ratio = elastic_net(p)
+    options = {"alpha": alpha, "l1_ratio": l1_ratio, "fit_intercept": p.intercept, "max_iter": MANY}
+    X = by_columns(p.X) if solver == "newton-cd" else p.X
+    return fit_estimator(partial(family, solver=solver, **options), X, p.y)
 
 
 def sklearn_ridge(p: Problem, solver: str) -> Fit:
@@ -117,15 +119,17 @@ def sklearn_libsvm(p: Problem, densify: bool) -> Fit:
 
 
 def sklearn_peers(p: Problem) -> Iterator[Peer]:
-    newton = ["newton-cholesky"] if hessian_fits(p) else []
+    solvers = ["newton-cd-gram"] * hessian_fits(p) + ["newton-cd"]
+    if not p.l1:
+        solvers = ["newton-cholesky"] * hessian_fits(p) + ["newton-cg", "lbfgs", *solvers]
     if p.loss in ("logistic", "softmax"):
-        solvers = ["saga"] if p.l1 else [*newton, "newton-cg", "lbfgs", "sag", "saga"]
+        solvers += ["saga"] if p.l1 else ["sag", "saga"]
         if p.loss == "logistic" and not p.intercept and not (p.l1 and p.l2):
             solvers.append("liblinear")  # it would penalise an intercept
         for solver in solvers:
             yield Peer(f"sklearn/{solver}", partial(sklearn_logistic, solver=solver))
-    elif p.loss in ("poisson", "gamma", "tweedie") and not p.l1:
-        for solver in [*newton, "lbfgs"]:
+    elif p.loss in ("poisson", "gamma", "tweedie"):
+        for solver in solvers:
             yield Peer(f"sklearn/{solver}", partial(sklearn_glm, solver=solver), ladder(0, -9))
     elif p.loss == "squared" and p.l1:
         if p.is_dense and hessian_fits(p):
@@ -288,6 +292,8 @@ def snapml(p: Problem, threads: int) -> Fit:
 
 
 def snapml_peers(p: Problem) -> Iterator[Peer]:
+    if find_spec("snapml") is None:  # it has no build for recent Pythons, and no source
+        return
     if p.loss in ("logistic", "hinge") and not p.l1 and not p.intercept:  # it would penalise an intercept
         yield Peer("snapml/dual", partial(snapml, threads=THREADS))
         yield Peer("snapml/dual-serial", partial(snapml, threads=1))

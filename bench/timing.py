@@ -8,13 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from jobs import JOBS, Problem
 from objective import GAP, objective, relative_gap
 from peers import MODULES, THREADS, peers_for
-
-T = TypeVar("T")
 
 PAUSE = 0.2  # seconds; BLAS threads spin for a while after their last product, and slow whoever comes next
 MOST_REPEATS = 7
@@ -37,7 +35,7 @@ class DidNotFinish(Exception):
     """A peer ran out of time, raised an error or crashed."""
 
 
-def timed(call: Callable[[], T]) -> tuple[float, T]:
+def timed[T](call: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     outcome = call()
     return time.perf_counter() - start, outcome
@@ -48,7 +46,7 @@ def peak_resident_bytes() -> int:
     return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
 
 
-def repeat(measure: Callable[[], tuple[float, T]]) -> list[tuple[float, T]]:
+def repeat[T](measure: Callable[[], tuple[float, T]]) -> list[tuple[float, T]]:
     """Take one (seconds, outcome) measurement of a long run or several of a short one, fastest first."""
     time.sleep(PAUSE)
     measurements = [measure()]
@@ -120,7 +118,7 @@ class PeerProcess:
         try:
             arrived = self.connection.poll(limit)
             message = self.connection.recv() if arrived else DidNotFinish(f"cut off after {limit:.3g} s")
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             message = DidNotFinish("crashed")
         if isinstance(message, DidNotFinish):
             self._stop()

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from . import estimators as estimators
     from . import theory as theory
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "LBFGS",
@@ -73,7 +73,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # These load scikit-learn and SciPy, so they wait until they are used.
+    # These load scikit-learn and SciPy. `help` would follow a lazy import, and fail without the former.
     if name in ("estimators", "theory"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,17 +1,15 @@
 """What this installation is made of."""
 
 import platform
+lazy from importlib.metadata import version
 
 from ._native import core, isa, supported
 from ._threads import default_threads
+lazy from . import __version__
 
 
 def show_config() -> None:
     """Print the instruction set, the default number of threads and the versions in use."""
-    from importlib.metadata import version
-
-    from . import __version__
-
     facts = {
         "sgfast": __version__,
         "instruction set": f"{isa} (this processor supports {', '.join(supported)})",

@@ -1,14 +1,14 @@
 """The compiled core. It trusts its arguments, so only the package should call it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeAlias, overload
+from typing import Any, ClassVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats: TypeAlias = NDArray[np.float64]
-_Indices: TypeAlias = NDArray[np.intp]
-_Stored: TypeAlias = NDArray[Any]  # C-ordered, with items of 4 or 8 bytes.
+type _Floats = NDArray[np.float64]
+type _Indices = NDArray[np.intp]
+type _Stored = NDArray[Any]  # C-ordered, with items of 4 or 8 bytes.
 
 compiler: str
 eigen_version: tuple[int, int, int]

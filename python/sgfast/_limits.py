@@ -16,7 +16,7 @@ class Limits(NamedTuple):
     seconds: float = math.inf
 
     @staticmethod
-    def checked(problem: Problem, max_iter: Any, max_epochs: Any, max_time: Any) -> "Limits | None":
+    def checked(problem: Problem, max_iter: Any, max_epochs: Any, max_time: Any) -> Limits | None:
         if max_iter is None and max_epochs is None and max_time is None:
             return None
         if max_epochs is not None and problem.n_samples is None:
@@ -28,7 +28,7 @@ class Limits(NamedTuple):
         )
 
     @staticmethod
-    def default_for(run: Run) -> "Limits":
+    def default_for(run: Run) -> Limits:
         updates, passes = run.default_budget()
         return Limits(int(min(updates, _UNLIMITED)), passes)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
 from ._native import core
 from ._validation import LARGEST, SMALLEST, describe, in_place, numeric_array
@@ -39,7 +40,7 @@ class Matrix:
         design = self.design(True) if rows is None else self.design(True).select(rows)
         return design.multiply(table.ravel(), table.shape[1]).reshape(-1, table.shape[1])
 
-    def narrowed(self, also: Any = (), most: int = 2**62) -> tuple["Matrix", Any]:
+    def narrowed(self, also: Any = (), most: int = 2**62) -> tuple[Matrix, Any]:
         """A sparse matrix on only the features that it stores and `also` those, and that list.
 
         The list is empty, and the matrix of no use, if there are more than `most`.
@@ -50,7 +51,7 @@ class Matrix:
         return Matrix((self.shape[0], len(features)), self.values, columns, self.starts), features
 
     @cached_property
-    def compressed(self) -> "Matrix | None":
+    def compressed(self) -> Matrix | None:
         """A large array that is mostly zeros, as CSR."""
         if self.is_sparse or self.values.size < _FEWEST_TO_COMPRESS:
             return None
@@ -65,8 +66,6 @@ class Matrix:
 
     def as_array(self) -> Any:
         """A view, as NumPy or SciPy holds it."""
-        from scipy.sparse import csr_array
-
         return (
             csr_array((self.values, self.columns, self.starts), self.shape) if self.is_sparse else self.values
         )
@@ -142,8 +141,6 @@ def _csr(X: Any) -> Matrix:
         raise ValueError(
             f"X is a corrupt CSR matrix: row {row} has column index {column}, outside 0..{features - 1}"
         )
-
-    from scipy.sparse import csr_array
 
     tidy = csr_array((values, columns, starts), shape=X.shape, dtype=np.float64, copy=True)
     tidy.sum_duplicates()

@@ -48,7 +48,7 @@ class Scatter:
         return np.append(centring_shift(model), model.intercept * mean)
 
     @staticmethod
-    def of(model: LinearModel, origin: Array | None = None) -> "Scatter":
+    def of(model: LinearModel, origin: Array | None = None) -> Scatter:
         origin = Scatter.origin_for(model) if origin is None else origin
         weights, y = row_weights(model), net_targets(model)
         design = model._matrix.design(True)
@@ -65,10 +65,10 @@ class Scatter:
         sums[-1] = sums[:, -1] = np.concatenate([gram[d, :d], cross[d:], gram[d, d:]])
         return Scatter(sums, origin, model.intercept, sums.diagonal()[:-1].copy())
 
-    def __add__(self, other: "Scatter") -> "Scatter":
+    def __add__(self, other: Scatter) -> Scatter:
         return Scatter(self.sums + other.sums, self.origin, self.intercept, self.sizes + other.sizes)
 
-    def __sub__(self, other: "Scatter") -> "Scatter":
+    def __sub__(self, other: Scatter) -> Scatter:
         return Scatter(self.sums - other.sums, self.origin, self.intercept, self.sizes)
 
     @property

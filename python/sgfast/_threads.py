@@ -6,13 +6,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+lazy from concurrent.futures import ThreadPoolExecutor
 
 from ._native import core
 from ._validation import integer
-
-_Item = TypeVar("_Item")
-_Outcome = TypeVar("_Outcome")
 
 _MOST_THREADS = 1024
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
@@ -51,15 +48,13 @@ class using_threads:
         core.set_thread_limit(self._before)
 
 
-def map_on_threads(
-    task: Callable[[_Item, threading.Event], _Outcome], items: Iterable[_Item], threads: int
-) -> list[_Outcome]:
+def map_on_threads[Item, Outcome](
+    task: Callable[[Item, threading.Event], Outcome], items: Iterable[Item], threads: int
+) -> list[Outcome]:
     """Each task has one thread, and must end once its event is set, as it is after Ctrl-C or an error."""
-    from concurrent.futures import ThreadPoolExecutor  # It loads logging, which would slow `import sgfast`.
-
     abandoned = threading.Event()
 
-    def run(item: _Item) -> _Outcome:
+    def run(item: Item) -> Outcome:
         with using_threads(1):
             return task(item, abandoned)
 

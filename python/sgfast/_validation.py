@@ -3,14 +3,14 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._native import core
 
-Array: TypeAlias = NDArray[np.float64]
+type Array = NDArray[np.float64]
 
 # Squares of anything between these, summed over any number of rows, stay within float64.
 LARGEST = 1e140

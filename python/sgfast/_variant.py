@@ -1,11 +1,9 @@
 """Shallow copies with changes."""
 
-from typing import Any, TypeVar
-
-_Record = TypeVar("_Record")
+from typing import Any
 
 
-def variant(record: _Record, **changes: Any) -> _Record:
+def variant[Record](record: Record, **changes: Any) -> Record:
     """It checks nothing, and takes a fifth of the time of `dataclasses.replace` or `copy.copy`."""
     twin = object.__new__(type(record))
     twin.__dict__.update(record.__dict__, **changes)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
+lazy from tqdm.auto import tqdm
 
 from ._limits import Limits
 from ._validation import numeric_array
@@ -97,8 +98,6 @@ class Watcher:
 
     def _show(self, run: Run, fraction: float, known: tuple[float, float] | None) -> None:
         if self._bar is None:
-            from tqdm.auto import tqdm
-
             # A run in pursuit of a tolerance has no known length.
             total = round(run.updates / fraction) if run.tol == 0 and fraction > 1e-9 else None
             self._bar = tqdm(total=total, unit=" updates", desc=type(run.method).__name__, leave=False)

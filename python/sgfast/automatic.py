@@ -17,7 +17,7 @@ from .result import Status
 from .runs import DEFAULT_TOL, Answer, Run, Settings, Verdict
 from .runs.base import CONVERGED
 
-Plan = Iterator[tuple[Method, float]]
+type Plan = Iterator[tuple[Method, float]]
 
 _DIGITS = 6  # A method may spend what its successor would cost, spread over about this many digits.
 _FAIR_PASSES = 40  # For each digit, with a diagonal that suits the data.

@@ -114,6 +114,6 @@ class Result:
     def __getstate__(self) -> dict[str, Any]:
         try:
             pickle.dumps(self.method)
-        except (pickle.PicklingError, AttributeError, TypeError):  # A lambda as a schedule.
+        except pickle.PicklingError, AttributeError, TypeError:  # A lambda as a schedule.
             return {**vars(self), "method": repr(self.method)}
         return vars(self)

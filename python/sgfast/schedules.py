@@ -5,7 +5,7 @@ A number, or any function that does the same, is accepted in place of these.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from ._validation import Array, integer, number
 
 __all__ = ["Constant", "Cosine", "Diminishing", "Geometric", "Polynomial", "Schedule", "StepDecay"]
 
-Schedule: TypeAlias = Callable[[Any], ArrayLike]
+type Schedule = Callable[[Any], ArrayLike]
 
 
 @dataclass(frozen=True)

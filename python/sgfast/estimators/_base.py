@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, pairwise
 from numbers import Integral
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 import numpy as np
 from scipy import sparse
@@ -29,8 +29,6 @@ from . import _lazy
 from ._reading import Data, DataReader
 from ._side_by_side import Stop, are_better_apart, side_by_side
 
-T = TypeVar("T")
-
 # All of scikit-learn's solvers seek the same optimum, so each name stands for the automatic choice.
 _SOLVER_NAMES = (
     *(None, "auto", "cholesky", "lbfgs", "liblinear", "lsqr", "newton-cd", "newton-cd-gram", "newton-cg"),
@@ -39,7 +37,7 @@ _SOLVER_NAMES = (
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
-def parameters(cls: type[T]) -> type[T]:
+def parameters[T](cls: type[T]) -> type[T]:
     """Write the `__init__` that scikit-learn expects, from the annotations of a class and its bases."""
     return dataclass(repr=False, eq=False, kw_only=True)(cls)
 

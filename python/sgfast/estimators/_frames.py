@@ -1,15 +1,16 @@
 """pandas and Polars frames as matrices: numbers as they are, and a sparse indicator for each level."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
 from .._matrix import Matrix, as_matrix, interleaved
 
 # The levels of each categorical column, by its position.
-Levels: TypeAlias = dict[int, list[Any]]
+type Levels = dict[int, list[Any]]
 
 
 def frame_library(X: Any) -> str | None:
@@ -57,8 +58,6 @@ class Frame:
 
     def _sparse(self, levels: Levels, references: Sequence[int]) -> Any:
         """Every row stores one entry for each column, which is 0 for a reference level."""
-        from scipy.sparse import csr_array
-
         rows = self.shape[0]
         index_type = np.int32 if rows * self.shape[1] < 2**31 else np.int64
         ones = np.ones(rows)

@@ -16,7 +16,7 @@ from ..problems import LinearModel
 from ..problems.costs import Costs
 from ..result import Result
 
-Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
+type Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
 
 _ROUNDING = 0.01 * RESOLUTION
 _LEAST_EIGENVALUE = 100 * RESOLUTION  # Of scaled products whose factor can still measure a gap.

@@ -9,7 +9,7 @@ from .._validation import LARGEST, Array
 from ..problems import LinearModel
 from ..result import Result
 
-Solve = Callable[[LinearModel, Array | None], Result]
+type Solve = Callable[[LinearModel, Array | None], Result]
 
 
 def solve_positive(model: LinearModel, x0: Array | None, solve: Solve) -> Result:

@@ -90,7 +90,7 @@ class SGDEstimator(LinearEstimator):
             starts = self._starts(groups or models, narrowing.features)
             if takes_epochs:
                 results = by_class(self._fit_in_epochs(groups or models, starts), models[0].size)
-                results = list(map(_scored, results, models))
+                results = list(map(_scored, results, models, strict=True))
             else:
                 results = self._solve_each(models, starts)
                 self._streams = [] if is_dask(X) else [Stream.after_optimum(models[0])]

@@ -9,8 +9,8 @@ from ..problems.base import Trait
 from ..problems.costs import Costs
 from ..result import Result
 
-Stop = Callable[[], bool]
-Job = Callable[[Stop | None], Result]
+type Stop = Callable[[], bool]
+type Job = Callable[[Stop | None], Result]
 
 THREADED_WORK = 200_000
 

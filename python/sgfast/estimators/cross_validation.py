@@ -180,8 +180,9 @@ class LogisticRegressionCV(CrossValidated, LogisticClassifier):
         found: dict[str, Any] = {"l1_ratio_": ratio, "coefs_paths_": paths, "scores_": search.scores}
         found["n_iter_"] = search.n_iter
         if self.use_legacy_attributes not in (False, "deprecated"):
-            best, found = np.full(outputs, best), _by_class(found, self.classes_[-outputs:])
-        self.__dict__.update(found, l1_ratios_=ratios, **_strengths(best, grid, self._has_Cs))
+            found = _by_class(found, self.classes_[-outputs:])
+        bests = np.full_like(found["l1_ratio_"], best)[()]
+        self.__dict__.update(found, l1_ratios_=ratios, **_strengths(bests, grid, self._has_Cs))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "C_" in state and "alpha_" not in state:  # Stored by 0.1.0.

@@ -43,8 +43,8 @@ def _shares(loss: str, scores: Array) -> Array:
 class SGDClassifier(ChunkEstimator, Classifier):
     """Minimise the mean loss + alpha times the penalty, for each class against the rest.
 
-    The step is derived from the data, so features need no scaling, unless `learning_rate` is "constant" or
-    "invscaling".
+    `fit` reaches `tol` by the quickest method unless a parameter asks for epochs. Their step is derived from
+    the data, so features need no scaling, unless `learning_rate` is "constant" or "invscaling".
     """
 
     loss: str = field(default="hinge", kw_only=False)
@@ -111,8 +111,8 @@ class SGDClassifier(ChunkEstimator, Classifier):
 class SGDRegressor(ChunkEstimator, Regressor):
     """Minimise the mean loss + alpha times the penalty. The "poisson" and "gamma" losses have a log link.
 
-    The step is derived from the data, so features need no scaling, unless `learning_rate` is "constant" or
-    "invscaling".
+    `fit` reaches `tol` by the quickest method unless a parameter asks for epochs. Their step is derived from
+    the data, so features need no scaling, unless `learning_rate` is "constant" or "invscaling".
     """
 
     loss: str | losses.Loss = field(default="squared_error", kw_only=False)

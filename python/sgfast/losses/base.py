@@ -21,7 +21,7 @@ class Loss(ABC):
         return True
 
     @property
-    def _per_output(self) -> "Loss":
+    def _per_output(self) -> Loss:
         """Itself, unless it is a sum of one loss over several outputs."""
         return self
 

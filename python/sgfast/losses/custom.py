@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from scipy import LowLevelCallable
 
 from .._native import core
 from .._validation import Array, numeric_array
@@ -42,8 +43,6 @@ class Custom(Loss):
         return core.capsule_loss(self._capsule())
 
     def _capsule(self) -> Any:
-        from scipy import LowLevelCallable
-
         function = getattr(self.fun, "ctypes", self.fun)
         if not isinstance(function, LowLevelCallable) and not hasattr(function, "argtypes"):
             return None

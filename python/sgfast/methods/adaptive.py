@@ -40,7 +40,7 @@ class _Adaptive(StochasticMethod):
         initial = 0.01 * math.sqrt(min(batch, 1000) / row_length)
         return Polynomial(initial, 1.0, 10_000 / batch + 100)
 
-    def _plan(self, problem: Problem, objective: Any, start: Array) -> "AdaptivePlan":
+    def _plan(self, problem: Problem, objective: Any, start: Array) -> AdaptivePlan:
         if self.step is None and isinstance(problem, LinearModel):
             plan = self._standardised_plan(problem, objective, start)
         else:
@@ -49,7 +49,7 @@ class _Adaptive(StochasticMethod):
             plan = AdaptivePlan(method, np.ones(columns), np.zeros(0), self.epsilon)
         return replace(plan, may_share_l2=problem._has(Trait.LINEAR) or not np.any(getattr(problem, "l2", 0)))
 
-    def _standardised_plan(self, problem: LinearModel, objective: Any, start: Array) -> "AdaptivePlan":
+    def _standardised_plan(self, problem: LinearModel, objective: Any, start: Array) -> AdaptivePlan:
         curvature = mean_curvature(objective, start)
         metric = core.RowMetric.standardising(objective, curvature)
         entries = np.append(problem._typical_entries(metric.shift), [1.0] * problem.intercept)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from .._validation import number
 from ..problems.base import Problem, Trait
 from ..runs import Run, Settings
+lazy from .. import methods
 
 # In the order in which an error suggests them.
 _FAVOURITES = ("LevenbergMarquardt", "ProxNewton", "LBFGS", "NewtonCG", "SDCA", "AugmentedLagrangian", "SGD")
@@ -32,8 +33,6 @@ class Method(ABC):
 
 
 def _advice(problem: Problem) -> str:
-    from .. import methods
-
     names = [name for name in _FAVOURITES if all(map(problem._has, getattr(methods, name).needs))]
     if problem._has(Trait.NO_L1) and "ProxNewton" in names:
         names.remove("ProxNewton")

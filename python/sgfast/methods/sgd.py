@@ -63,7 +63,7 @@ class SGD(StochasticMethod):
             self.needs + preconditioner_needs(self.preconditioner) + ((Trait.NO_L1,) if self.momentum else ())
         )
 
-    def _plan(self, problem: Problem, objective: Any, start: Array) -> "Plan":
+    def _plan(self, problem: Problem, objective: Any, start: Array) -> Plan:
         return plan_sgd(self, problem, objective, start)
 
 

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._validation import numeric_array
-
-if TYPE_CHECKING:
-    from .piece import Reader
-    from .rounds import Pieces
+lazy from .piece import Reader
+lazy from .rounds import Pieces
+lazy from .stream import Stream
 
 
 def is_dask(data: Any) -> bool:
@@ -56,13 +55,12 @@ class _Mapping:
         return self.function(block) if block.shape[0] else np.empty((0, *self.row_shape), self.dtype)
 
 
-def dask_pieces(reader: "Reader", X: Any, y: Any, sample_weight: Any, offset: Any) -> "Pieces":
+def dask_pieces(reader: Reader, X: Any, y: Any, sample_weight: Any, offset: Any) -> Pieces:
     """On the current client's workers; without a client, a stream that computes one block at a time."""
     import dask
     import distributed
 
     from .cluster import Cluster
-    from .stream import Stream
 
     blocks = _aligned_blocks(X, {"y": y, "sample_weight": sample_weight, "offset": offset})
     try:

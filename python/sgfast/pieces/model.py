@@ -1,7 +1,7 @@
 """The linear model whose rows are reached through rounds."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,10 +15,9 @@ from .dask_input import dask_pieces
 from .piece import Reader
 from .rounds import Inquiry, Pieces, Sum, Survey, Whole
 from .stream import Stream
-
-if TYPE_CHECKING:
-    from ..methods import Method
-    from ..runs import Run, Settings
+lazy from ..methods import Method
+lazy from ..runs import Run, Settings
+lazy from .choice import automatic_run, best_preconditioner, run_of
 
 
 class PiecewiseModel(LinearModel):
@@ -82,7 +81,7 @@ class PiecewiseModel(LinearModel):
             return isinstance(self._pieces, Stream)
         return trait not in (Trait.LINEAR, Trait.ROWS) and super()._has(trait)
 
-    def _objective(self, settings: "Settings | None" = None) -> Any:
+    def _objective(self, settings: Settings | None = None) -> Any:
         loss = self.loss._compiled(self.n_outputs)
         objective = core.PiecewiseObjective(self._ask, self._facts.columns, self.intercept, loss)
         objective.set_penalty(self._l2, self._l1)
@@ -127,19 +126,13 @@ class PiecewiseModel(LinearModel):
     def _has_offset(self) -> bool:
         return self._facts.layout.offset_shape is not None
 
-    def _automatic_run(self, settings: "Settings") -> "Run":
-        from .choice import automatic_run
-
+    def _automatic_run(self, settings: Settings) -> Run:
         return automatic_run(self, settings)
 
     def _best_preconditioner(self) -> str:
-        from .choice import best_preconditioner
-
         return best_preconditioner(self)
 
-    def _run_of(self, method: "Method", settings: "Settings") -> "Run":
-        from .choice import run_of
-
+    def _run_of(self, method: Method, settings: Settings) -> Run:
         return run_of(self, method, settings)
 
 

@@ -20,7 +20,7 @@ class Layout:
     names: tuple[str, ...] | None = None  # Of a frame's columns.
     offset_shape: tuple[int, ...] | None = None  # Of one row's offset.
 
-    def joined(self, other: "Layout") -> "Layout":
+    def joined(self, other: Layout) -> Layout:
         if self == other:
             return self
         meanings = {
@@ -46,10 +46,10 @@ class Digest:
     rows: int = 0
     fingerprint: int = 0
 
-    def __add__(self, other: "Digest") -> "Digest":
+    def __add__(self, other: Digest) -> Digest:
         return Digest(self.rows + other.rows, (self.fingerprint + other.fingerprint) % 2**64)
 
-    def require(self, first: "Digest") -> None:
+    def require(self, first: Digest) -> None:
         if self != first:
             change = "other values" if self.rows == first.rows else f"{self.rows} rows, not {first.rows},"
             hint = ": each call of the source must return a fresh iterator" if self.rows == 0 else ""

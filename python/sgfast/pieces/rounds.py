@@ -20,7 +20,7 @@ Total = TypeVar("Total")
 _DENSE_SPEEDUP = 100  # Of a blocked product over one on scattered memory.
 
 
-class Round(Protocol[Total]):
+class Round[Total](Protocol):
     """A sum over pieces. It must pickle. `add` may use up its arguments."""
 
     def of(self, piece: Piece) -> Total: ...
@@ -32,7 +32,7 @@ class Pieces(ABC):
     """A way to run rounds."""
 
     @abstractmethod
-    def total(self, round_: Round[Total]) -> Total: ...
+    def total[Total](self, round_: Round[Total]) -> Total: ...
 
 
 def _nothing() -> Array:

@@ -39,7 +39,7 @@ class _StreamRun(MonitoredRun):
         self._begin()
         self.epoch_updates = math.ceil(self._feed.epoch_updates * problem.n_samples / self._rows)
 
-    def _read_for_ever(self) -> Generator[Piece | None, None, None]:
+    def _read_for_ever(self) -> Generator[Piece | None]:
         """The pieces that have weight, and None after each pass."""
         while True:
             digest = Digest()

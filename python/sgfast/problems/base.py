@@ -2,13 +2,11 @@
 
 import enum
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._validation import Array
-
-if TYPE_CHECKING:
-    from ..methods import Method
-    from ..runs import Answer, Run, Settings
+lazy from ..methods import Method
+lazy from ..runs import Answer, Run, Settings
 
 
 class Trait(enum.Enum):
@@ -46,21 +44,21 @@ class Problem(ABC):
     def _has(self, trait: Trait) -> bool: ...
 
     @abstractmethod
-    def _objective(self, settings: "Settings") -> Any:
+    def _objective(self, settings: Settings) -> Any:
         """A compiled `Objective` for one run's use."""
 
     @abstractmethod
-    def _start(self, settings: "Settings", *, textbook: bool = False) -> Array:
+    def _start(self, settings: Settings, *, textbook: bool = False) -> Array:
         """Where a run starts. A `textbook` run must not be given a head start."""
 
     @abstractmethod
-    def _automatic_run(self, settings: "Settings") -> "Run": ...
+    def _automatic_run(self, settings: Settings) -> Run: ...
 
     @abstractmethod
-    def _assess(self, x: Array, settings: "Settings") -> "Answer":
+    def _assess(self, x: Array, settings: Settings) -> Answer:
         """The value and gap at a point that some other method reached; LIMIT if it is short of `tol`."""
 
-    def _run_of(self, method: "Method", settings: "Settings") -> "Run":
+    def _run_of(self, method: Method, settings: Settings) -> Run:
         """A problem may wrap or replace the run that a method would start on it."""
         return method._run(self, settings)
 

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,12 @@ from .._validation import Array, check_callable, finite_array, integer, numeric_
 from ..result import Status
 from .base import Problem, Trait
 from .memory import fits_in_memory
+lazy from ..methods.general import automatic_run
+lazy from ..runs import Answer, Run, Settings, Verdict
+lazy from ..runs.stationarity import Stationarity
 
-if TYPE_CHECKING:
-    from ..runs import Answer, Run, Settings
-
-Rows: TypeAlias = NDArray[np.intp]
-Evaluation: TypeAlias = tuple[float, Array]
+type Rows = NDArray[np.intp]
+type Evaluation = tuple[float, Array]
 
 _CHUNK_ROWS = 2**17  # A function usually copies the rows that it is given.
 _SURVEY_DRAWS = 1000
@@ -48,8 +48,6 @@ class FunctionProblem(Problem):
 
     def hessian(self, x: Any) -> Array:
         """The Hessian at `x` as a dense matrix, from differences of gradients if need be."""
-        from ..runs import Settings
-
         x = self._checked_point("x", x)
         self._check_size(x)
         objective = self._objective(Settings(x0=x))
@@ -71,12 +69,12 @@ class FunctionProblem(Problem):
                 f"the Hessian of {len(x)} parameters does not fit in memory. Use LBFGS() or TrustRegion()"
             )
 
-    def _run_of(self, method: Any, settings: "Settings") -> "Run":
+    def _run_of(self, method: Any, settings: Settings) -> Run:
         if Trait.SMALL in method._needs():
             self._check_size(self._start(settings))
         return super()._run_of(method, settings)
 
-    def _objective(self, settings: "Settings") -> Any:
+    def _objective(self, settings: Settings) -> Any:
         start, samples = self._start(settings), self.n_samples or _TICKETS
         return core.FunctionObjective(
             self._evaluator(settings.seed), self._hessian, start, samples, settings.seed
@@ -86,19 +84,15 @@ class FunctionProblem(Problem):
         """What one run calls for its values and gradients."""
         return self._evaluate
 
-    def _start(self, settings: "Settings", *, textbook: bool = False) -> Array:
+    def _start(self, settings: Settings, *, textbook: bool = False) -> Array:
         if settings.x0 is None:
             raise ValueError(f"{type(self).__name__} needs a starting point: pass x0 to minimize")
         return settings.x0
 
-    def _automatic_run(self, settings: "Settings") -> "Run":
-        from ..methods.general import automatic_run
-
+    def _automatic_run(self, settings: Settings) -> Run:
         return automatic_run(self, settings)
 
-    def _assess(self, x: Array, settings: "Settings") -> "Answer":
-        from ..runs.stationarity import Stationarity
-
+    def _assess(self, x: Array, settings: Settings) -> Answer:
         return Stationarity(self, settings, self._objective(settings), self._start(settings)).assess(x)
 
 
@@ -196,24 +190,22 @@ class Expectation(FunctionProblem):
     n_samples = None
     _traits = (Trait.SAMPLES,)
 
-    def __init__(self, fun: Callable[[Array, "np.random.Generator", int], Any]) -> None:
+    def __init__(self, fun: Callable[[Array, np.random.Generator, int], Any]) -> None:
         check_callable("fun", fun)
         self.fun = fun
 
     def _evaluate(self, x: Array, rows: Rows | None) -> Evaluation:
         return _Draws(self.fun, 0)(x, rows)
 
-    def _run_of(self, method: Any, settings: "Settings") -> "Run":
+    def _run_of(self, method: Any, settings: Settings) -> Run:
         if settings.tol:
             raise ValueError("an Expectation has no gap to hold to tol: limit it with max_iter or max_time")
         return super()._run_of(method, settings)
 
-    def _evaluator(self, seed: int) -> "_Draws":
+    def _evaluator(self, seed: int) -> _Draws:
         return _Draws(self.fun, seed)
 
-    def _assess(self, x: Array, settings: "Settings") -> "Answer":
-        from ..runs import Answer, Verdict
-
+    def _assess(self, x: Array, settings: Settings) -> Answer:
         value = self._objective(settings).evaluate(x).value
         return Answer(Verdict(Status.LIMIT, "has no gap"), x, value, math.nan)
 
@@ -221,7 +213,7 @@ class Expectation(FunctionProblem):
 class _Draws:
     """One run's random numbers. Its "rows" are random tickets, and the same tickets get the same draws."""
 
-    def __init__(self, fun: Callable[[Array, "np.random.Generator", int], Any], seed: int) -> None:
+    def __init__(self, fun: Callable[[Array, np.random.Generator, int], Any], seed: int) -> None:
         self._fun = fun
         self._seed = seed
         self._rng = np.random.default_rng(seed)

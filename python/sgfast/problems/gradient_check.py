@@ -7,6 +7,7 @@ import numpy as np
 from .._validation import EPSILON, Array
 from .base import Problem
 from .functions import Function
+lazy from ..runs import Settings
 
 _MOST_AXES = 50
 _RANDOM_DIRECTIONS = 10
@@ -23,8 +24,6 @@ def check_gradient(problem: Any, x: Any, *, seed: int = 0) -> float:
     Args:
         problem: A problem, or a function that returns `(value, gradient)`.
     """
-    from ..runs import Settings
-
     problem = problem if isinstance(problem, Problem) else Function(problem)
     x = problem._checked_point("x", x)
     objective = problem._objective(Settings.checked(problem, x, seed=seed))

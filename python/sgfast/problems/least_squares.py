@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,8 @@ from .._threads import using_threads
 from .._validation import SMALLEST, Array, check_callable, finite_array, in_place, numeric_array, refuse_rows
 from .base import Trait
 from .functions import Evaluation, FunctionProblem, Rows
-
-if TYPE_CHECKING:
-    from ..runs import Run, Settings
+lazy from ..methods import LevenbergMarquardt
+lazy from ..runs import Run, Settings
 
 _MOST_PARAMETERS = 5000
 _MOST_ENTRIES = 10**9  # Of the Jacobian.
@@ -81,7 +80,7 @@ class LeastSquares(FunctionProblem):
     def _box(self, size: int) -> tuple[Array, Array]:
         return np.full(size, self.bounds[0]), np.full(size, self.bounds[1])
 
-    def _compiled(self, size: int) -> tuple[Any, "_CheckedCalls"]:
+    def _compiled(self, size: int) -> tuple[Any, _CheckedCalls]:
         calls = _CheckedCalls(self.residuals, self.jac)
         jacobian = None if self.jac is None else calls.jacobian
         return core.Residuals(calls.residuals, jacobian, *self._box(size)), calls
@@ -98,7 +97,7 @@ class LeastSquares(FunctionProblem):
         with np.errstate(all="ignore"):
             return residuals.gauss_newton_matrix(residuals.fit(x))
 
-    def _run_of(self, method: Any, settings: "Settings") -> "Run":
+    def _run_of(self, method: Any, settings: Settings) -> Run:
         if np.isfinite(self.bounds).any() and Trait.RESIDUALS not in method.needs:
             raise ValueError(
                 f"{type(method).__name__} cannot keep to bounds. "
@@ -106,9 +105,7 @@ class LeastSquares(FunctionProblem):
             )
         return super()._run_of(method, settings)
 
-    def _automatic_run(self, settings: "Settings") -> "Run":
-        from ..methods import LevenbergMarquardt
-
+    def _automatic_run(self, settings: Settings) -> Run:
         return LevenbergMarquardt()._run(self, settings)
 
 
@@ -174,7 +171,7 @@ def _checked_bounds(bounds: Any) -> tuple[Array, Array]:
         bounds = bounds.lb, bounds.ub
     try:
         lower, upper = (None, None) if bounds is None else bounds
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("bounds must be (lower, upper), each a number or one for each parameter") from None
     lower, upper = _checked_side("lower", lower, -math.inf), _checked_side("upper", upper, math.inf)
     if len(lower) != len(upper) and 1 not in (len(lower), len(upper)):

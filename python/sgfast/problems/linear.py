@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from ..pieces.dask_input import is_dask
 from . import separation
 from .base import Problem, Trait
 from .memory import fits_in_memory
-
-if TYPE_CHECKING:
-    from ..runs import Answer, Run, Settings
+lazy from ..assessment import assess
+lazy from ..automatic import automatic_run
+lazy from ..inference import coef_table, covariance
+lazy from ..pieces.model import PiecewiseModel
+lazy from ..runs import Answer, Run, Settings
 
 _FAINTEST_PENALTY = 1e-290  # A fainter one counts as 0, since solvers divide by it.
 _WIDEST_WEIGHTS = 1e100
@@ -45,8 +47,6 @@ class LinearModel(Problem):
 
     def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
         if cls is LinearModel and is_dask(X):
-            from ..pieces.model import PiecewiseModel
-
             return super().__new__(PiecewiseModel)  # type: ignore[return-value]
         return super().__new__(cls)
 
@@ -73,15 +73,13 @@ class LinearModel(Problem):
         l2: Any = 0.0,
         l1: Any = 0.0,
         intercept: bool = True,
-    ) -> "LinearModel":
+    ) -> LinearModel:
         """The same model on data that need not fit in memory, which is read once now to check it.
 
         Args:
             source: Returns a fresh iterator of `(X, y)` or `(X, y, sample_weight, offset)` pieces, dense or
                 sparse. Every call must give the same rows, in any order.
         """
-        from ..pieces.model import PiecewiseModel
-
         return PiecewiseModel._from_source(source, loss, l2, l1, intercept)
 
     @property
@@ -115,8 +113,6 @@ class LinearModel(Problem):
 
     def covariance(self, x: Any, robust: bool = False) -> Array:
         """The covariance of the estimate `x`: from the inverse Hessian, or the sandwich if `robust`."""
-        from ..inference import covariance
-
         return covariance(self, x, robust)
 
     def coef_table(
@@ -129,8 +125,6 @@ class LinearModel(Problem):
         weights: str = "frequency",
     ) -> Any:
         """A pandas frame of the coefficients in `x`, with their standard errors and confidence intervals."""
-        from ..inference import coef_table
-
         return coef_table(self, x, names, robust=robust, level=level, weights=weights)
 
     def __repr__(self) -> str:
@@ -268,7 +262,7 @@ class LinearModel(Problem):
         design = self._matrix.design(self.intercept)
         return design if self._rows is None else design.select(self._rows)
 
-    def _objective(self, settings: "Settings | None" = None) -> Any:
+    def _objective(self, settings: Settings | None = None) -> Any:
         loss = self.loss._compiled(self.n_outputs)
         seed = 0 if settings is None else settings.seed
         objective = core.LinearObjective(self._design(), loss, self._y, self._weights, self._offset, seed)
@@ -295,7 +289,7 @@ class LinearModel(Problem):
         with using_threads():
             return objective, objective.evaluate(self._checked_point("x", x))
 
-    def _start(self, settings: "Settings", *, textbook: bool = False) -> Array:
+    def _start(self, settings: Settings, *, textbook: bool = False) -> Array:
         if settings.x0 is not None:
             return settings.x0
         return np.zeros(self.size) if textbook else self._head_start()
@@ -316,14 +310,10 @@ class LinearModel(Problem):
     def _best_constant(self) -> Any:
         return self.loss._intercept(self._y, self._weights, self._offset)
 
-    def _automatic_run(self, settings: "Settings") -> "Run":
-        from ..automatic import automatic_run
-
+    def _automatic_run(self, settings: Settings) -> Run:
         return automatic_run(self._compressed(), settings)
 
-    def _assess(self, x: Array, settings: "Settings") -> "Answer":
-        from ..assessment import assess
-
+    def _assess(self, x: Array, settings: Settings) -> Answer:
         return assess(self, x, settings)
 
     def _nonsmooth_value(self, x: Array) -> float:

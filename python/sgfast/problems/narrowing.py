@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from .._validation import Array
 from .._variant import variant
 from .base import Problem, Trait
 from .linear import LinearModel
-
-_Model = TypeVar("_Model", bound=Problem)
-_HasPoint = TypeVar("_HasPoint")
 
 _FEWEST_FEATURES = 5000
 _ENTRIES_PER_FEATURE = 20  # With more, the work on parameters is a small part of a pass.
@@ -31,7 +28,7 @@ class Narrowing:
     features: Any = None  # Increasing.
 
     @staticmethod
-    def to_stored(model: LinearModel, also: Any) -> "Narrowing":
+    def to_stored(model: LinearModel, also: Any) -> Narrowing:
         """Keeps the features that X stores and `also` those, unless that is most of them."""
         if not model._matrix.is_sparse:
             return Narrowing()
@@ -39,7 +36,7 @@ class Narrowing:
         return Narrowing(model, matrix, features) if len(features) else Narrowing()
 
     @staticmethod
-    def if_worthwhile(problem: Problem, method: Any, starts: Iterable[Array | None] = ()) -> "Narrowing":
+    def if_worthwhile(problem: Problem, method: Any, starts: Iterable[Array | None] = ()) -> Narrowing:
         """It keeps every feature that has a coefficient in one of the `starts`."""
         if not (isinstance(problem, LinearModel) and problem.n_features >= _FEWEST_FEATURES):
             return Narrowing()
@@ -51,7 +48,7 @@ class Narrowing:
         tables = [x.reshape(-1, problem.n_outputs)[:width] for x in starts if x is not None]
         return Narrowing.to_stored(problem, features_in_use([table.T for table in tables]))
 
-    def model(self, whole: _Model) -> _Model:
+    def model[Model: Problem](self, whole: Model) -> Model:
         """For any model on the same X."""
         if self.matrix is None:
             return whole
@@ -65,7 +62,7 @@ class Narrowing:
             return x
         return x.reshape(-1, self.whole.n_outputs)[self._columns].ravel()
 
-    def widened(self, narrow: _HasPoint) -> _HasPoint:
+    def widened[HasPoint](self, narrow: HasPoint) -> HasPoint:
         """A `Result` or a `State`, with a parameter for every feature."""
         if self.matrix is None:
             return narrow

@@ -1,25 +1,22 @@
 """Why a linear model has no finite optimum, where that can be shown. None means that it cannot."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-if TYPE_CHECKING:
-    from .linear import LinearModel
+lazy from .linear import LinearModel
 
 _CURE = "add a penalty such as l2"
 # With offsets or some penalty, a low value proves nothing, and must be this much lower to count.
 _BEYOND_DOUBT = 1e-20
 
 
-def shown_by_data(model: "LinearModel") -> str | None:
+def shown_by_data(model: LinearModel) -> str | None:
     has_classes = model.intercept and model.n_outputs > 1
     if has_classes and np.count_nonzero(np.bincount(model._y.astype(np.intp))) < model.n_outputs:
         return "some class has no rows, so there is no finite optimum"
     return None
 
 
-def shown_by_run(model: "LinearModel", value: float, is_masked: bool) -> str | None:
+def shown_by_run(model: LinearModel, value: float, is_masked: bool) -> str | None:
     """For a run that has reached `value`. If `is_masked`, it gains no more, yet some rows still move."""
     if not is_masked and value > 1 / model.n_samples:
         return None

@@ -4,16 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._validation import Array, checked_seed, number
 from ..problems.base import Problem
 from ..result import Status
-
-if TYPE_CHECKING:
-    from ..methods import Method
+lazy from ..methods import Method
 
 DEFAULT_TOL = 1e-8
 
@@ -27,7 +25,7 @@ class Settings:
     seed: int = 0
 
     @staticmethod
-    def checked(problem: Problem, x0: Any = None, tol: Any = None, seed: Any = 0) -> "Settings":
+    def checked(problem: Problem, x0: Any = None, tol: Any = None, seed: Any = 0) -> Settings:
         return Settings(
             None if x0 is None else problem._checked_point("x0", x0),
             None if tol is None else number("tol", tol),
@@ -60,7 +58,7 @@ class Run(ABC):
     epoch_updates: int = 1
     digits: float = 0.0  # Roughly how many of the optimal value it has gained, if it can tell.
 
-    def __init__(self, problem: Problem, method: "Method", settings: Settings) -> None:
+    def __init__(self, problem: Problem, method: Method, settings: Settings) -> None:
         self.problem = problem
         self.method = method
         self.settings = settings

@@ -1,16 +1,14 @@
 """Runs of the compiled solvers that confirm their own gap."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._native import core
 from ..problems.base import Problem
 from ..result import Status
 from .base import CONVERGED, DEFAULT_TOL, STALLED, Answer, Run, Settings, Verdict, relative_gap
 from .stationarity import ENDLESS, FADED, STUCK, UNDERFLOW, Stationarity
-
-if TYPE_CHECKING:
-    from ..methods import Method
+lazy from ..methods import Method
 
 _DEFAULT_PASSES = 100_000
 _SQUARED_ROUNDING = 1e-29  # The square of about a dozen roundings.
@@ -24,7 +22,7 @@ class BatchRun(Run):
     def __init__(
         self,
         problem: Problem,
-        method: "Method",
+        method: Method,
         settings: Settings,
         objective: Any,
         solver: Any,
@@ -101,7 +99,7 @@ class StationaryRun(BatchRun):
     """On an objective with no gap to confirm. The solver's own estimate says only when to test."""
 
     def __init__(
-        self, problem: Problem, method: "Method", settings: Settings, objective: Any, solver: Any
+        self, problem: Problem, method: Method, settings: Settings, objective: Any, solver: Any
     ) -> None:
         super().__init__(problem, method, settings, objective, solver)
         self._test = Stationarity(problem, settings, objective, solver.x, solver.value)

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from ..problems.base import Problem, Trait
 from ..result import Status
 from .base import DEFAULT_TOL, STALLED, Answer, Run, Settings, Verdict
 from .stationarity import ENDLESS, STUCK, Stationarity
-
-if TYPE_CHECKING:
-    from ..methods import Method
+lazy from ..methods import Method
 
 DIVERGED = Verdict(Status.DIVERGED, "the iterates blew up; take a smaller step, or leave it to be derived")
 _BLOWN_UP = 1e6  # Times the value at the start.
@@ -27,7 +25,7 @@ class MonitoredRun(Run):
     `solver` has `diverged` if it can diverge.
     """
 
-    def __init__(self, problem: Problem, method: "Method", settings: Settings, start: Array) -> None:
+    def __init__(self, problem: Problem, method: Method, settings: Settings, start: Array) -> None:
         super().__init__(problem, method, settings)
         self._start = start
         self._next_check = 0
@@ -116,7 +114,7 @@ class UnconfirmedRun(MonitoredRun):
     """A descent solver whose preconditioner says too little about the gap."""
 
     def __init__(
-        self, problem: Problem, method: "Method", settings: Settings, objective: Any, solver: Any
+        self, problem: Problem, method: Method, settings: Settings, objective: Any, solver: Any
     ) -> None:
         super().__init__(problem, method, settings, solver.x)
         self.solver = solver

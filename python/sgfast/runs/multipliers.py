@@ -1,7 +1,6 @@
 """The run of `AugmentedLagrangian`: the hinge loss as a series of smooth problems."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +8,7 @@ from .._validation import Array
 from ..losses import logistic
 from ..problems import LinearModel
 from .base import CONVERGED, STALLED, Answer, Run, Settings, Verdict, relative_gap
-
-if TYPE_CHECKING:
-    from ..methods import Method
+lazy from ..methods import Method
 
 
 class MultiplierRun(Run):
@@ -26,7 +23,7 @@ class MultiplierRun(Run):
     _LARGEST_LOGIT = 25.0  # A multiplier any closer to 0 or 1 would be slow to come back.
     _FAR = 30.0  # Times mu.
 
-    def __init__(self, problem: LinearModel, method: "Method", settings: Settings) -> None:
+    def __init__(self, problem: LinearModel, method: Method, settings: Settings) -> None:
         super().__init__(problem, method, settings)
         self._done = 0, 0.0  # The updates and passes of the finished smooth problems.
         self._mu = 0.35

@@ -14,6 +14,8 @@ from .._validation import EPSILON, Array
 from ..problems.base import Problem, Trait
 from ..result import Status
 from .base import CONVERGED, DEFAULT_TOL, Answer, Settings, Verdict
+lazy from ..methods import ProxNewton
+lazy from ..methods.preconditioners import KINDS, strongest_preconditioner
 
 SHORT = Verdict(Status.LIMIT, "short of the tolerance")
 UNBOUNDED = Verdict(Status.NO_OPTIMUM, "the objective falls without limit")
@@ -123,14 +125,10 @@ class Stationarity:
         return float(np.fmax.reduce(ratios, initial=0.0))
 
     def _approximation(self) -> Any:
-        from ..methods.preconditioners import KINDS, strongest_preconditioner
-
         return KINDS[strongest_preconditioner(self._problem)]
 
     def _proximal_fall(self, x: Array, value: float, target: float) -> float:
         """With l1, go on from `x` by the one method that can measure what is left."""
-        from ..methods import ProxNewton
-
         run = self._problem._run_of(ProxNewton(), replace(self._settings, x0=x, tol=self._tol / 4))
         while (
             run.verdict is None and run.updates < _MOST_PROXIMAL_STEPS and value - run.solver.value <= target

@@ -1,22 +1,19 @@
 """Runs of the stochastic gradient loops."""
 
 import math
-from typing import TYPE_CHECKING
 
 from ..problems.base import Problem
 from .base import Settings
 from .feed import Feed
 from .monitored import MonitoredRun
-
-if TYPE_CHECKING:
-    from ..methods import Method
+lazy from ..methods import Method
 
 _DEFAULT_EPOCHS = 10
 _DEFAULT_ROWS = 100_000  # Small data gets more epochs.
 
 
 class StochasticRun(MonitoredRun):
-    def __init__(self, problem: Problem, method: "Method", settings: Settings, feed: Feed) -> None:
+    def __init__(self, problem: Problem, method: Method, settings: Settings, feed: Feed) -> None:
         super().__init__(problem, method, settings, feed.solver.x)
         self.tol = settings.tol or 0.0
         self._feed, self.solver, self.epoch_updates = feed, feed.solver, feed.epoch_updates

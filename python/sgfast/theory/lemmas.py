@@ -7,7 +7,7 @@ refused if the analysis does not cover it. `updates` is a count of finished upda
 
 import math
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..methods import SGD, Method
 from ..schedules import Constant, Cosine, Diminishing, Geometric, Polynomial, Schedule, StepDecay, tabulate
 from .assumptions import Constants, textbook_parts, update_counts, variance_factor
 
-Step: TypeAlias = float | Schedule | SGD
+type Step = float | Schedule | SGD
 
 _MOST_SUMMED_STEPS = 10**7
 
