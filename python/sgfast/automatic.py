@@ -88,7 +88,7 @@ def _dual_passes(problem: LinearModel, weakness: float, settings: Settings) -> f
         weakness *= max(4 * share * (1 - share), 0.1)
     if problem.loss == hinge:
         return 2 * digits + weakness * digits**3 / 6
-    return digits * (1 + 3 * math.sqrt(weakness)) * min(problem.n_outputs, 2)
+    return digits * (1 + 3 * math.sqrt(weakness)) * (1 if problem.n_outputs == 1 else 3.5)
 
 
 def _dual_patience(problem: LinearModel, weakness: float) -> float:
