@@ -112,6 +112,29 @@ def test_wide_data_with_l1(loss, seed):
     assert_optimal(reference, sg.minimize(reference.model(), tol=1e-3), 1e-3, optimum)
 
 
+@pytest.mark.parametrize("density", [1.0, 0.1])
+@pytest.mark.parametrize(("classes", "seed"), [(3, 0), (4, 1), (5, 2), (6, 3), (9, 5)])
+def test_many_classes_with_l1(classes, seed, density):
+    """Too many coefficients for one matrix, so that coordinate descent works on the columns."""
+    rng = np.random.default_rng(seed)
+    X = (rng.random((400, 150)) + rng.random((400, 1))) * (rng.random((400, 150)) < density)
+    scores = (X - X.mean(axis=0)) @ rng.normal(size=(150, classes))
+    y = (scores / scores.std() + rng.gumbel(size=scores.shape) / 3).argmax(axis=1)
+    reference = Reference(X, y, "softmax", l1=1e-3, l2=1e-4 * (seed == 2), intercept=seed % 2 == 0)
+    x = sg.minimize(reference.model(), tol=1e-14).x
+    assert_balanced(reference, x)
+    for tol in (1e-3, 1e-8):
+        assert_optimal(reference, sg.minimize(reference.model(), tol=tol), tol, reference.value(x))
+
+
+def assert_balanced(reference, x):
+    """The optimality conditions under l1, which vouch for a point."""
+    l1 = np.repeat(reference.l1 * np.ones(reference.features), reference.outputs)
+    slopes, coef = reference.gradient(x)[: len(l1)], x[: len(l1)]
+    pulls = np.where(coef == 0, np.maximum(np.abs(slopes) - l1, 0), slopes + l1 * np.sign(coef))
+    assert np.abs(pulls / l1).max() < 1e-3
+
+
 def tall_sparse_problem(loss, seed, rows=3000, features=550):
     """Columns that are independent, but for a few twins whose small differences carry signal."""
     rng = np.random.default_rng([LOSSES.index(loss), seed])
@@ -140,12 +163,7 @@ def tall_sparse_problem(loss, seed, rows=3000, features=550):
 def test_tall_sparse_data_with_l1(loss, seed):
     reference = tall_sparse_problem(loss, seed)
     x = sg.minimize(reference.model(), tol=1e-14).x
-    # The optimality conditions vouch for that point.
-    slopes, l1 = reference.gradient(x)[: reference.features], reference.l1
-    pulls = np.where(
-        x[: len(l1)] == 0, np.maximum(np.abs(slopes) - l1, 0), slopes + l1 * np.sign(x[: len(l1)])
-    )
-    assert np.abs(pulls / l1).max() < 1e-3
+    assert_balanced(reference, x)
     for tol in (1e-3, 1e-4, 1e-8):
         assert_optimal(reference, sg.minimize(reference.model(), tol=tol), tol, reference.value(x))
 

@@ -72,8 +72,8 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
 CentredHessian PiecewiseCurvature::factored(CentredSums sums, const HessianPlan& plan) const {
   Frame frame{plan.features, std::move(sums.shift), {}};
   if (plan.form == HessianPlan::Form::kCoupled) {
-    return factor_coupled(objective_, sums.moments, std::move(frame), std::move(sums.gram),
-                          plan.damping);
+    return factor_coupled(penalise_coupled(objective_, sums.moments, std::move(frame),
+                                           std::move(sums.gram), plan.damping));
   }
   const Vector sizes = hessian_sizes(objective_, sums.moments, plan.features, frame.shift);
   CentredHessian hessian = factor_gram(objective_, sums.moments, std::move(frame),

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "base/parallel.hpp"
+#include "data/gram.hpp"
 #include "data/row_kernels.hpp"
 #include "problems/implicit_model.hpp"
 
@@ -39,7 +40,7 @@ class ColumnModel : public ImplicitModel {
     count_pass(j);
     return read(j, state_);
   }
-  double cost(Index j) const final { return lengths_[j / outputs_] + kColumnOverhead; }
+  double cost(Index j) const final { return lengths_[j / classes] + kColumnOverhead; }
   void move(Index j, double amount) override { write(j, amount, state_); }
 
  protected:
@@ -48,12 +49,12 @@ class ColumnModel : public ImplicitModel {
       : columns_(cache.columns(features)),
         rows_(objective.samples()),
         objective_(objective),
-        outputs_(objective.outputs()),
         state_(state_size) {
     frame = {features, cache.shift()(features), {}};
     sweep_share = 1e-6;
+    classes = objective.outputs();
     has_uneven_costs = objective.design().is_sparse();
-    diagonal.resize(std::ssize(columns_) * outputs_);
+    diagonal.resize(std::ssize(columns_) * classes);
     for (const StoredColumn& column : columns_) lengths_.push_back(column.size);
   }
 
@@ -79,6 +80,7 @@ class ColumnModel : public ImplicitModel {
   std::vector<StoredColumn> columns_;
   Indices lengths_;  // How many entries of each column a visit reads.
   Index rows_;
+  LinearObjective& objective_;
 
  private:
   void multiply_face(const Face& face, const Vector& v, Vector& result) override {
@@ -100,11 +102,9 @@ class ColumnModel : public ImplicitModel {
 
   void count_pass(Index j) const {
     objective_.passes +=
-        lengths_[j / outputs_] / (rows_ * outputs_ * (objective_.design().row_length() + 1));
+        lengths_[j / classes] / (rows_ * classes * (objective_.design().row_length() + 1));
   }
 
-  LinearObjective& objective_;
-  Index outputs_;
   Vector state_;
 };
 
@@ -185,8 +185,8 @@ class ClassColumns final : public ColumnModel {
     probabilities_.colwise() /= probabilities_.rowwise().sum().eval();
     weights_ = probabilities_.colwise() * objective.weights().array();
     share_out(diagonal.size(), std::identity(), [&](int, Index j) {
-      const double* const weights = &weights_(0, j % weights_.cols());
-      const double* const p = &probabilities_(0, j % weights_.cols());
+      const double* const weights = &weights_(0, j % classes);
+      const double* const p = &probabilities_(0, j % classes);
       diagonal[j] =
           sum_over(j, [=](Index i, double x) { return square(x) * weights[i] * (1 - p[i]); });
     });
@@ -196,14 +196,14 @@ class ClassColumns final : public ColumnModel {
   // The sum of term(row, value) over a column's entries.
   template <class Term>
   double sum_over(Index j, Term term) const {
-    return with_entries(columns_[j / weights_.cols()], rows_, [&](auto entries) {
+    return with_entries(columns_[j / classes], rows_, [&](auto entries) {
       return sum_entries(entries,
                          [=](Index n) { return term(entries.column(n), entries.value(n)); });
     });
   }
 
   double read(Index j, const Vector& state) const override {
-    const Index first = j % weights_.cols() * weights_.rows();
+    const Index first = j % classes * rows_;
     const double* const weights = &weights_(first);
     const double* const moves = &state[first];
     const double* const means = &state[weights_.size()];
@@ -211,13 +211,58 @@ class ClassColumns final : public ColumnModel {
   }
 
   void write(Index j, double amount, Vector& state) const override {
-    const Index first = j % weights_.cols() * weights_.rows();
+    const Index first = j % classes * rows_;
     const double* const p = &probabilities_(first);
-    with_entries(columns_[j / weights_.cols()], rows_, [&](auto entries) {
+    with_entries(columns_[j / classes], rows_, [&](auto entries) {
       const auto weighted = [=](Index n) { return entries.value(n) * p[entries.column(n)]; };
       add_outer(entries, &amount, 1, &state[first]);
       add_entries(entries, weighted, &amount, 1, &state[weights_.size()]);
     });
+  }
+
+  // Dense columns overlap far more within a class than across classes, and their products with
+  // each other cost only as much as a few steps of conjugate gradients.
+  Inverse face_inverse(const Face& face) const override {
+    constexpr Index kLargestBlock = 2000;
+    std::vector<Indices> members(classes);  // Places in the face.
+    for (Index n = 0; n < face.slopes.size(); ++n)
+      members[face.coordinates[n] % classes].push_back(n);
+    const auto is_large = [](const Indices& block) { return std::ssize(block) > kLargestBlock; };
+    if (objective_.design().is_sparse() || std::ranges::any_of(members, is_large))
+      return ColumnModel::face_inverse(face);
+
+    std::vector<Factor> factors(classes);
+    const int tasks = std::min<Index>(threads_for(1.0 * rows_ * face.slopes.size()), classes);
+    parallel(tasks, [&](int task) {
+      for (Index k = task; k < classes; k += tasks) factors[k] = class_factor(face, members[k], k);
+    });
+    return [members = std::move(members), factors = std::move(factors)](const Vector& v,
+                                                                        Vector& result) {
+      result.resize(v.size());
+      for (std::size_t k = 0; k < factors.size(); ++k)
+        result(members[k]) = factors[k].solve(v(members[k]));
+    };
+  }
+
+  // Of the block of B + diag(l2) among the `members` of a face, which all belong to class k.
+  Factor class_factor(const Face& face, const Indices& members, Index k) const {
+    constexpr double kRidge = 1e-2;
+    Frame block;
+    Indices places;  // In the model's frame, where the intercept comes last.
+    for (const Index n : members) {
+      const Index place = face.coordinates[n] / classes;
+      if (place == std::ssize(frame.features)) break;
+      places.push_back(place);
+      block.features.push_back(frame.features[place]);
+    }
+    block.shift = frame.shift(places);
+    if (objective_.intercept()) places.push_back(std::ssize(frame.features));
+    const Vector sizes = as_table(diagonal, classes).col(k)(places);
+    const Vector weights = weights_.col(k) * (1 - probabilities_.col(k));
+    Matrix matrix = single_precision_gram(objective_.design(), weights, block, sizes);
+    matrix.conservativeResize(std::ssize(members), std::ssize(members));
+    matrix.diagonal() += face.l2(members);
+    return cholesky(matrix, matrix.diagonal(), kRidge);
   }
 
   Eigen::ArrayXXd probabilities_;

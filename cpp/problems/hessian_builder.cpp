@@ -63,8 +63,8 @@ CentredHessian factor_gram(LinearForm& objective, const ColumnMoments& moments, 
   return {std::move(sums.core), sizes, factor, is_single ? kSingleRidge : kEpsilon};
 }
 
-CentredHessian factor_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
-                              Matrix matrix, double damping) {
+CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
+                                Matrix matrix, double damping) {
   const Index classes = objective.outputs();
   const auto factor = empty_factor(objective, std::move(frame), classes);
   const Indices& features = factor->frame.features;
@@ -83,9 +83,14 @@ CentredHessian factor_coupled(LinearForm& objective, const ColumnMoments& moment
     matrix.block(place * classes, place * classes, classes, classes).array() +=
         0.1 * sizes.segment(place * classes, classes).minCoeff() / classes;
   }
-  factor->core = cholesky(matrix, sizes, 100 * kEpsilon);
-  factor->is_singular = factor->core.weakest().eigenvalue < 100 * factor->core.ridge;
   return {std::move(matrix), sizes, factor};
+}
+
+CentredHessian factor_coupled(CentredHessian hessian) {
+  CentredFactor& factor = *hessian.factor;
+  factor.core = cholesky(hessian.matrix, hessian.sizes, 100 * kEpsilon);
+  factor.is_singular = factor.core.weakest().eigenvalue < 100 * factor.core.ridge;
+  return hessian;
 }
 
 bool needs_double_precision(const CentredHessian& hessian, const Factor::Direction& weakest) {
@@ -270,7 +275,7 @@ CentredHessian coupled_hessian(LinearObjective& objective, const LinearCurvature
   const ColumnMoments moments = column_moments(design, curvature.mean_row_weights(damping));
   Frame frame = frame_of(objective, moments, features, {});
   Matrix matrix = curvature.coupled_gram(frame);
-  return factor_coupled(objective, moments, std::move(frame), std::move(matrix), damping);
+  return penalise_coupled(objective, moments, std::move(frame), std::move(matrix), damping);
 }
 
 }  // namespace sgfast

@@ -29,9 +29,11 @@ Frame frame_of(const LinearForm& objective, const ColumnMoments& moments, const 
 // and `is_single` says that the sums have single precision.
 CentredHessian factor_gram(LinearForm& objective, const ColumnMoments& moments, Frame frame,
                            Gram sums, const Vector& sizes, bool is_single, double least_ridge = 0);
-// Likewise for the sums among several outputs.
-CentredHessian factor_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
-                              Matrix matrix, double damping);
+// Likewise for the sums among several outputs, in two steps, since coordinate descent needs only
+// the first.
+CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
+                                Matrix matrix, double damping);
+CentredHessian factor_coupled(CentredHessian hessian);
 
 bool needs_double_precision(const CentredHessian& hessian, const Factor::Direction& weakest);
 
@@ -70,7 +72,7 @@ class HessianBuilder {
   Eigen::VectorXf measured_weights_;  // The weights of the factor that gave `reach_`, summing to 1.
 };
 
-// The exact Hessian of a model with several outputs, with all its blocks.
+// The exact Hessian of a model with several outputs, with all its blocks, not yet factored.
 CentredHessian coupled_hessian(LinearObjective& objective, const LinearCurvature& curvature,
                                const Indices& features, double damping);
 

@@ -22,11 +22,7 @@ class ImplicitModel : public QuadraticModel {
   // at 0, or else the step to where the first of them stops.
   Vector solve_face(const Face& face) override {
     constexpr Index kMostProducts = 200;
-    const Vector inverse = (diagonal(face.coordinates) + face.l2).cwiseInverse();
     const auto multiply = [&](const Vector& v, Vector& result) { multiply_face(face, v, result); };
-    const auto precondition = [&](const Vector& v, Vector& result) {
-      result = inverse.cwiseProduct(v);
-    };
     const auto crosses = [&](const Vector& step) {
       return (face.position.array() * (face.position + step).array() < 0).eval();
     };
@@ -35,7 +31,7 @@ class ImplicitModel : public QuadraticModel {
              20 * crosses(state.step).count() > 40 + face.slopes.size() ||
              state.iterations * state.last_decrease <= 0.05 * state.decrease;
     };
-    Vector full = conjugate_gradient(face.slopes, multiply, precondition, done).step;
+    Vector full = conjugate_gradient(face.slopes, multiply, face_inverse(face), done).step;
     if (!crosses(full).any()) return full;
     // The fraction at which each coordinate reaches 0.
     const Eigen::ArrayXd reach = crosses(full).select(-face.position.array() / full.array(), 2);
@@ -49,6 +45,14 @@ class ImplicitModel : public QuadraticModel {
       if (step.dot(face.slopes + 0.5 * product) < 0) return step;
     }
     return part(reach.minCoeff());
+  }
+
+ protected:
+  // result = roughly inverse(B + diag(l2)) v, among the face's coordinates.
+  using Inverse = std::function<void(const Vector& v, Vector& result)>;
+  virtual Inverse face_inverse(const Face& face) const {
+    Vector inverse = (diagonal(face.coordinates) + face.l2).cwiseInverse();
+    return [inverse](const Vector& v, Vector& result) { result = inverse.cwiseProduct(v); };
   }
 
  private:

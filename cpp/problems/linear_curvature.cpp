@@ -204,7 +204,7 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
         .factor;
   };
   if (classes == 1) return factor_of(0);
-  if (!sampled) return coupled_hessian(objective_, *this, features, damping).factor;
+  if (!sampled) return factor_coupled(coupled_hessian(objective_, *this, features, damping)).factor;
 
   if (!objective_.is_ridge()) objective_.moments();
   std::vector<std::shared_ptr<const CentredFactor>> factors(classes);

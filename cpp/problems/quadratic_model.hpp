@@ -40,6 +40,8 @@ class QuadraticModel {
   double floor = 1;  // The true Hessian is at least this times B.
   // The least share of the model's remaining decrease that one sweep is taken to gain.
   double sweep_share = 1;
+  // Runs of this many coordinates are one feature's classes, and B ignores a move that they share.
+  Index classes = 1;
   bool is_cheap_to_read = false;  // Whether `product` is a look-up.
   bool has_uneven_costs = false;  // Whether `cost` differs widely among coordinates.
   bool is_full = false;           // Whether it has no room to learn more.

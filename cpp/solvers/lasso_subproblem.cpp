@@ -102,7 +102,33 @@ double LassoSubproblem::sweep(Scope scope) {
     records_[j].gain += gained;
     gain += gained;
   }
+  if (model_.classes > 1) gain += centre_classes();
   decrease += gain;
+  return gain;
+}
+
+// Only the penalty resists a move that all of a feature's classes share, so single coordinates
+// would creep along it, and a face that allows it is singular. Under l1 the median belongs at 0.
+double LassoSubproblem::centre_classes() {
+  const Index classes = model_.classes;
+  Vector sorted(classes);
+  double gain = 0;
+  for (Index first = 0; first < position_.size(); first += classes) {
+    auto position = position_.segment(first, classes).array();
+    if (l1_[first] == 0 || 2 * (position == 0).count() > classes) continue;
+    sorted = position;
+    std::ranges::sort(sorted);
+    const double low = sorted[(classes - 1) / 2];
+    const double high = sorted[classes / 2];
+    const double move = std::abs(low) < std::abs(high) ? -low : -high;
+    const auto l2 = l2_.segment(first, classes).array();
+    const auto midway = position - start_.segment(first, classes).array() + move / 2;
+    const double gained = l1_[first] * (position.abs() - (position + move).abs()).sum() -
+                          move * (gradient_.segment(first, classes).array() + l2 * midway).sum();
+    if (!(gained > 0)) continue;
+    position += move;
+    gain += gained;
+  }
   return gain;
 }
 

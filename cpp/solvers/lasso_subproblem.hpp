@@ -38,6 +38,7 @@ class LassoSubproblem {
   bool is_free(Index j) const { return position_[j] != 0 || l1_[j] == 0; }
   void favour_gainful_coordinates(Scope scope);
   double sweep(Scope scope);
+  double centre_classes();
   void solve_face();
 
   QuadraticModel& model_;
