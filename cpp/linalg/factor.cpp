@@ -1,5 +1,6 @@
 #include "linalg/factor.hpp"
 
+#include <Eigen/Cholesky>
 #include <Eigen/Jacobi>
 
 namespace sgfast {
@@ -54,6 +55,28 @@ void Factor::remove(Index j) {
   scale[j] = 0;
   lower.row(j).head(j).setZero();
   lower.col(j).tail(size - j) = Vector::Unit(size - j, 0);
+}
+
+bool Factor::extend(const Matrix& columns) {
+  constexpr double kLeastPivot = 1e-5;
+  const Index size = scale.size();
+  const Index added = columns.cols();
+  const Vector new_scale = columns.bottomRows(added).diagonal().cwiseSqrt().cwiseInverse();
+  Matrix border = scale.asDiagonal() * columns.topRows(size) * new_scale.asDiagonal();
+  lower.triangularView<Eigen::Lower>().solveInPlace(border);
+  Matrix rest = new_scale.asDiagonal() * columns.bottomRows(added) * new_scale.asDiagonal();
+  rest.noalias() -= border.transpose() * border;
+  const Eigen::LLT<Eigen::Ref<Matrix>> corner(rest);
+  if (corner.info() != Eigen::Success || !(rest.diagonal().array() > kLeastPivot).all())
+    return false;
+
+  Matrix larger(size + added, size + added);
+  larger.topLeftCorner(size, size).triangularView<Eigen::Lower>() = lower;
+  larger.bottomRows(added) << border.transpose(), rest;
+  lower = std::move(larger);
+  scale.conservativeResize(size + added);
+  scale.tail(added) = new_scale;
+  return true;
 }
 
 Factor::Direction Factor::weakest() const {

@@ -25,6 +25,9 @@ struct Factor {
 
   // Leaves a coordinate out from now on, at the cost of about one solve.
   void remove(Index j);
+  // Adds coordinates, given their whole columns of the larger M, at the cost of a solve each. It
+  // declines, and changes nothing, if they nearly depend on the others.
+  bool extend(const Matrix& columns);
 
   struct Direction {
     double eigenvalue;  // Of L L'.

@@ -1,5 +1,5 @@
 #include "base/parallel.hpp"
-#include "problems/quadratic_model.hpp"
+#include "problems/face_factor.hpp"
 
 namespace sgfast {
 namespace {
@@ -23,7 +23,7 @@ class GramModel final : public QuadraticModel {
   void reset() override { product_.setZero(matrix_.rows()); }
   double product(Index j) const override { return product_[j]; }
   void move(Index j, double amount) override { product_ += amount * matrix_.col(j); }
-  double face_cost(Index size) const override { return 2 + size / 20.0; }
+  double face_cost(const Face& face) const override { return 2 + factor_.cost(face); }
 
   // The BFGS update.
   void learn(const Vector& step, const Vector& gradient_change) override {
@@ -38,19 +38,13 @@ class GramModel final : public QuadraticModel {
       }
     });
     diagonal = matrix_.diagonal().cwiseMax(0.0);
-    factored_.clear();
+    factor_.forget();
   }
 
   // Walks towards the face's minimum, leaving behind each coordinate that reaches 0 on the way.
   Vector solve_face(const Face& face) override {
     const Index size = face.slopes.size();
-    if (face.coordinates != factored_ || face.l2 != factored_l2_) {
-      Matrix block = matrix_(face.coordinates, face.coordinates);
-      block.diagonal() += face.l2;
-      factor_ = cholesky(block, block.diagonal(), 0);
-      factored_ = face.coordinates;
-      factored_l2_ = face.l2;
-    }
+    factor_.follow(matrix_, face);
     Vector step = Vector::Zero(size);
     for (Vector slopes = face.slopes;; checkpoint()) {
       const Vector remaining = -factor_.solve(slopes);
@@ -66,16 +60,13 @@ class GramModel final : public QuadraticModel {
       step[blocker] = -face.position[blocker];
       slopes *= 1 - fraction;
       factor_.remove(blocker);
-      factored_.clear();
     }
   }
 
  private:
   Matrix matrix_;
   Vector product_;
-  Indices factored_;
-  Vector factored_l2_;
-  Factor factor_;
+  FaceFactor factor_;
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ inline double trace_of(const Vector& weights) {
 class ImplicitModel : public QuadraticModel {
  public:
   // Where costs are uneven, a sweep is selective, and costs about half.
-  double face_cost(Index /*size*/) const override { return has_uneven_costs ? 16 : 8; }
+  double face_cost(const Face& /*face*/) const override { return has_uneven_costs ? 16 : 8; }
 
   // The longest of a few fractions of the full step that still gains once coordinates are stopped
   // at 0, or else the step to where the first of them stops.

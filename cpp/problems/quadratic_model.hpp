@@ -29,8 +29,8 @@ class QuadraticModel {
     Vector position;  // 0 for a coordinate that may take either sign.
   };
   virtual Vector solve_face(const Face& face) = 0;
-  // What solve_face costs, in sweeps over the face.
-  virtual double face_cost(Index size) const = 0;
+  // What solve_face costs, in sweeps over the face, whose coordinates and l2 alone need be set.
+  virtual double face_cost(const Face& face) const = 0;
 
   // Corrects B with what a step did to the true gradient of the loss, if B is only approximate.
   virtual void learn(const Vector& /*step*/, const Vector& /*gradient_change*/) {}

@@ -35,13 +35,13 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
     const Scope widest = may_be_last ? Scope::kAll : Scope::kLikely;
     if (scope >= widest) remaining = gain / model_.sweep_share;
 
-    const Index face_size = (position_.array() != 0).count();
-    const double face_cost = model_.face_cost(face_size);
+    QuadraticModel::Face face = present_face();
+    const double face_cost = model_.face_cost(face);
     // A small gain may only mean slow progress, so a cheap solve is always worth trying.
     const bool owes_solve = is_enough && face_solves == 0 && face_cost < kCheapSolve;
     if (is_enough && !owes_solve && (scope == Scope::kAll || !may_be_last)) return;
     if (owes_solve || (!is_enough && ++since_solve >= face_cost)) {
-      solve_face();
+      solve_face(std::move(face));
       ++face_solves;
       since_solve = 0;
     }
@@ -132,11 +132,17 @@ double LassoSubproblem::centre_classes() {
   return gain;
 }
 
-void LassoSubproblem::solve_face() {
+QuadraticModel::Face LassoSubproblem::present_face() const {
   QuadraticModel::Face face;
+  face.coordinates.reserve(position_.size());
   for (Index j = 0; j < position_.size(); ++j) {
     if (is_free(j) && model_.diagonal[j] + l2_[j] > 0) face.coordinates.push_back(j);
   }
+  face.l2 = l2_(face.coordinates);
+  return face;
+}
+
+void LassoSubproblem::solve_face(QuadraticModel::Face face) {
   const Indices& free = face.coordinates;
   if (free.empty()) return;
   const Vector pull = l1_(free).cwiseProduct(position_(free).cwiseSign());
@@ -149,7 +155,6 @@ void LassoSubproblem::solve_face() {
     for (Index n = 0; n < step.size(); ++n) model_.move(free[n], step[n]);
   };
   face.slopes = slopes();
-  face.l2 = l2_(free);
   face.position = (pull.array() != 0).select(position_(free), 0);
 
   const Vector step = model_.solve_face(face);

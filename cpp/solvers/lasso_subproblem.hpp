@@ -39,7 +39,8 @@ class LassoSubproblem {
   void favour_gainful_coordinates(Scope scope);
   double sweep(Scope scope);
   double centre_classes();
-  void solve_face();
+  QuadraticModel::Face present_face() const;
+  void solve_face(QuadraticModel::Face face);
 
   QuadraticModel& model_;
   Vector gradient_;
