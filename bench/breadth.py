@@ -9,6 +9,7 @@ import multiprocessing
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cache, partial
@@ -147,7 +148,7 @@ class Rivals:
     def __init__(self) -> None:
         self.context = multiprocessing.get_context("forkserver")
         self.context.set_forkserver_preload([*MODULES, "sgfast.estimators"])
-        self.pool = self.context.Pool(1)
+        self.pool = ProcessPoolExecutor(1, self.context)
 
     def fastest(
         self, case: Case, size: float, entrants: list[list[Rival]], goal: float, limit: float
@@ -156,17 +157,17 @@ class Rivals:
         best = limit, None
         for rungs in entrants:
             try:
-                self.pool.apply_async(warm_up, (case, size, rungs[0])).get(60)  # A peer may crash.
+                self.pool.submit(warm_up, case, size, rungs[0]).result(60)
                 for rival in rungs:
                     patience = 2 * best[0] + 0.2 + 0.03 * size
-                    seconds, value = self.pool.apply_async(measure, (case, size, rival)).get(patience)
+                    seconds, value = self.pool.submit(measure, case, size, rival).result(patience)
                     if value <= goal and seconds < best[0]:
                         best = seconds, rival
                     if value <= goal or seconds > best[0]:
                         break
-            except multiprocessing.TimeoutError:
-                self.pool.terminate()
-                self.pool = self.context.Pool(1)
+            except TimeoutError, BrokenExecutor:
+                self.pool.kill_workers()  # Cyanure ignores a gentler signal.
+                self.pool = ProcessPoolExecutor(1, self.context)
             except ValueError:  # This rival does not take such data.
                 continue
         return best
@@ -201,7 +202,7 @@ def main() -> None:
     for case in CASES:
         if any(fnmatch(case.name, pattern) for pattern in arguments.patterns):
             print_row(case.name, *race(case, rivals, not arguments.quick))
-    rivals.pool.terminate()
+    rivals.pool.shutdown()
 
 
 if __name__ == "__main__":

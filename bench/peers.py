@@ -216,8 +216,6 @@ def glum_peers(p: Problem) -> Iterator[Peer]:
         yield Peer("glum/irls", partial(glum, solver=irls), ladder(0, -9))
         if not p.is_dense:
             yield Peer("glum/irls-split", partial(glum, solver=irls, split=True), ladder(0, -9))
-    if not p.l1:
-        yield Peer("glum/lbfgs", partial(glum, solver="lbfgs"))
 
 
 # skglm

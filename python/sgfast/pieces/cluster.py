@@ -10,7 +10,7 @@ from distributed import wait
 
 from .._threads import using_threads
 from .piece import Piece, Reader
-from .rounds import Pieces, Round, Total
+from .rounds import Pieces, Round
 
 _FAN_IN = 4
 _TASK_BYTES = 2**28  # A worker cannot spill the pieces of a running task to disk.
@@ -36,7 +36,7 @@ class Cluster(Pieces):
         wait(self._pieces)
         self._bytes = client.nbytes([piece.key for piece in self._pieces], summary=False)
 
-    def total(self, round_: Round[Total]) -> Total:
+    def total[Total](self, round_: Round[Total]) -> Total:
         """Each worker adds up its own pieces, so that what crosses the network does not grow with them."""
         held: dict[Any, list[Any]] = defaultdict(list)
         holders = self._client.who_has(self._pieces)
@@ -78,11 +78,11 @@ def _read(reader: Reader, number: int, *parts: Any) -> Piece:
         return reader(number, parts)
 
 
-def _sum_pieces(round_: Round[Total], threads: int, *pieces: Piece) -> Total:
+def _sum_pieces[Total](round_: Round[Total], threads: int, *pieces: Piece) -> Total:
     with using_threads(threads):
         return reduce(round_.add, map(round_.of, pieces))
 
 
-def _sum(round_: Round[Total], *totals: Total) -> Total:
+def _sum[Total](round_: Round[Total], *totals: Total) -> Total:
     """A task may run twice, so it must leave its inputs as they are."""
     return reduce(round_.add, map(copy.deepcopy, totals))

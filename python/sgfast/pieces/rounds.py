@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from .._variant import variant
 from ..losses import Loss, Softmax
 from ..problems.linear import LinearModel
 from .piece import Digest, Layout, Piece
-
-Total = TypeVar("Total")
 
 _DENSE_SPEEDUP = 100  # Of a blocked product over one on scattered memory.
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._native import core
 from .piece import Piece, Reader
-from .rounds import Pieces, Round, Total
+from .rounds import Pieces, Round
 
 _END = object()
 
@@ -61,7 +61,7 @@ class Stream(Pieces):
         self.may_read_ahead = not is_refilled
         self._is_slow = waiting > 0.2 * (time.perf_counter() - start)
 
-    def total(self, round_: Round[Total]) -> Total:
+    def total[Total](self, round_: Round[Total]) -> Total:
         total = round_.of(Piece())
 
         def absorb(piece: Piece) -> None:
