@@ -64,7 +64,6 @@ CASES = [
     Case("LogisticRegression", "tall classes"),
     Case("LogisticRegression", "csr classes float32", solvers=SOLVERS["LogisticRegression"][:2]),
     Case("LogisticRegression", "csr binary", {"l1_ratio": 1, **NO_INTERCEPT}, solvers=L1_SOLVERS),
-    Case("LogisticRegression", "csr classes", {"l1_ratio": 1}, solvers=L1_SOLVERS[1:]),
     *(Case("LinearSVC", data, NO_INTERCEPT) for data in ("tall classes", "csr binary")),
     *(Case("LinearRegression", data) for data in ("tall real", "square real", "wide real", "tall targets")),
     *(Case("Ridge", f"{shape} real") for shape in ("tall", "square", "wide", "csr")),

@@ -84,10 +84,13 @@ std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
 std::unique_ptr<QuadraticModel> secant_model(LinearObjective& objective,
                                              const LinearCurvature& curvature, double damping);
 
-// B through copies of the columns.
-std::unique_ptr<QuadraticModel> column_model(LinearObjective& objective,
-                                             const LinearCurvature& curvature,
-                                             const Indices& features, double damping,
-                                             ColumnCache& cache);
+// B through copies of the columns, for one output and for softmax.
+std::unique_ptr<QuadraticModel> centred_columns(LinearObjective& objective,
+                                                const LinearCurvature& curvature,
+                                                const Indices& features, double damping,
+                                                ColumnCache& cache);
+std::unique_ptr<QuadraticModel> class_columns(LinearObjective& objective,
+                                              const LinearCurvature& curvature,
+                                              const Indices& features, ColumnCache& cache);
 
 }  // namespace sgfast

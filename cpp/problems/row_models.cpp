@@ -52,7 +52,8 @@ class RowModels final : public ModelSource {
     if (form == ModelForm::kGram) return gram_model(linear_, rows, features, damping, may_sample);
     if (form == ModelForm::kSecant) return secant_model(linear_, rows, damping);
     column_start_ = linear_.passes + 4;
-    return column_model(linear_, rows, features, damping, cache());
+    if (linear_.outputs() > 1) return class_columns(linear_, rows, features, cache());
+    return centred_columns(linear_, rows, features, damping, cache());
   }
 
   Vector shift() override { return cache().shift(); }
