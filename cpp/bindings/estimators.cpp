@@ -21,6 +21,13 @@ Matrix shifted_gram(const Design& design, const Vector& weights, const Vector& s
   return gram(design, weights, frame).core.selfadjointView<Eigen::Lower>();
 }
 
+auto gram_lasso_path(Matrix products, const Vector& sizes, const Vector& strengths,
+                     const Vector& l2, const Vector& l1, double tolerance) {
+  auto [x, values, gaps, rounds] =
+      GramLasso(std::move(products), sizes).path(strengths, l2, l1, tolerance);
+  return std::tuple(std::move(x), std::move(values), std::move(gaps), std::move(rounds));
+}
+
 // Adds features that no row so far has stored. Both lists increase, and the second holds the first.
 void make_room(const std::vector<std::pair<StochasticState*, RunningMoments*>>& streams,
                const Array<Index>& old_features, const Array<Index>& new_features, bool intercept) {
@@ -49,12 +56,7 @@ void bind_estimators(py::module_& module) {
       .def("solve", &Factor::solve_rows, ReleaseGil());
   module.def("centring_shift", &ColumnMoments::shift);
   module.def("restart_from", &BatchSolver::restart_from, ReleaseGil());
-  py::class_<GramLasso>(module, "GramLasso")
-      .def(py::init<Matrix, Vector>())
-      .def("solve", &GramLasso::solve, ReleaseGil())
-      .def_property_readonly("x", [](const GramLasso& solver) { return solver.x; })
-      .def_readonly("value", &GramLasso::value)
-      .def_readonly("gap", &GramLasso::gap);
+  module.def("gram_lasso_path", gram_lasso_path, ReleaseGil());
   module.def("dead_zone_loss", [](bool is_residual, double edge, double knee, double reach) {
     return dead_zone_loss({is_residual, edge, knee, reach});
   });

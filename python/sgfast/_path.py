@@ -11,7 +11,7 @@ import numpy as np
 from ._driver import check_method, drive
 from ._limits import Limits
 from ._native import core
-from ._scatter import Scatter
+from ._scatter import Scatter, ScatterPath
 from ._threads import checked_threads, using_threads
 from ._validation import LARGEST, Array, finite_array, integer, number, refuse_rows
 from ._watcher import Watcher
@@ -184,9 +184,11 @@ def fits_along(
 
     points: list[Array] = []
     if scatter is not None:
-        for result in _fits_from_scatter(problem, strengths, scatter, settings.tol or DEFAULT_TOL):
-            points.append(result.x)
-            yield result
+        start = time.perf_counter()
+        sums = scatter_path(problem, strengths, scatter, settings)
+        seconds, points = time.perf_counter() - start, list(sums.x)
+        for x, value, gap, rounds in zip(points, *(column.tolist() for column in sums[1:]), strict=True):
+            yield result_from_sums(x, value, gap, rounds, seconds / len(points), ProxNewton())
 
     reusable: BatchRun | None = None
     is_cold = not points
@@ -210,21 +212,9 @@ def fits_along(
         is_cold = isinstance(result.method, SDCA)
 
 
-def _fits_from_scatter(
-    problem: LinearModel, strengths: Array, scatter: Scatter, tol: float
-) -> Iterator[Result]:
-    """Ends early at a fit whose tolerance is beyond the digits of the sums."""
-    solver = core.GramLasso(scatter.centred() / scatter.total, scatter.sizes[:-1] / scatter.total)
-    l2, l1, method = problem._l2[: problem.n_features], problem._l1[: problem.n_features], ProxNewton()
-    for strength in strengths:
-        start = time.perf_counter()
-        rounds = solver.solve(strength * l2, strength * l1, tol / 2)
-        coef, value = solver.x, solver.value
-        gap = solver.gap + scatter.rounding_error(coef)
-        if not gap < tol * value:
-            return
-        elapsed = time.perf_counter() - start
-        yield result_from_sums(scatter.parameters(coef), value, gap, rounds, elapsed, method)
+def scatter_path(problem: LinearModel, strengths: Array, scatter: Scatter, settings: Settings) -> ScatterPath:
+    l2, l1 = problem._l2[: problem.n_features], problem._l1[: problem.n_features]
+    return scatter.path(strengths, l2, l1, settings.tol or DEFAULT_TOL)
 
 
 def result_from_sums(

@@ -1,8 +1,7 @@
 """Sums of squares and products, which hold all that least squares needs to know of its rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +26,15 @@ def row_weights(model: LinearModel) -> Array:
 
 def net_targets(model: LinearModel) -> Array:
     return model._y if model._offset is None else model._y - model._offset
+
+
+class ScatterPath(NamedTuple):
+    """An entry or a row for each fit."""
+
+    x: Array
+    values: Array
+    gaps: Array
+    rounds: Any
 
 
 @dataclass(frozen=True)
@@ -80,31 +88,23 @@ class Scatter:
         means = self.sums[-1, :-1] / self.total * self.intercept
         return self.sums[:-1, :-1] - self.total * np.outer(means, means)
 
-    def parameters(self, coef: Array) -> Array:
-        """The coefficients, and then the intercept that suits them if there is one."""
-        if not self.intercept:
-            return coef
-        return np.concatenate((coef, [self._means[-1] - self._means[:-1].dot(coef)]))
+    def path(self, strengths: Array, l2: Array, l1: Array, tol: float) -> ScatterPath:
+        """The least-squares fits under each multiple of a penalty, for as long as the sums can meet `tol`."""
+        sizes = self.sizes / self.total
+        products = self.centred() / self.total
+        coef, values, gaps, rounds = core.gram_lasso_path(products, sizes[:-1], strengths, l2, l1, tol / 2)
+        terms = (np.abs(coef) * np.sqrt(sizes[:-1])).sum(axis=1) + np.sqrt(sizes[-1])
+        gaps = gaps + 0.01 * RESOLUTION * terms**2
+        if self.intercept:
+            means = self.origin + self.sums[-1, :-1] / self.total
+            coef = np.column_stack([coef, means[-1] - (coef * means[:-1]).sum(axis=1)])
+        count = np.logical_and.accumulate(gaps < tol * values).sum()
+        return ScatterPath(coef[:count], values[:count], gaps[:count], rounds[:count])
 
-    def mean_square(self, x: Array) -> float:
-        """The mean squared residual of a model's parameters."""
-        terms = np.empty(len(self.sums))
-        terms[:-2], terms[-2] = x[: len(terms) - 2], -1
-        terms[-1] = self.intercept * x[-1] + terms[:-1].dot(self.origin)
-        return max(self._rows.multiply(terms, 1).dot(terms), 0.0) / self.total
-
-    def rounding_error(self, coef: Array) -> float:
-        """Of a mean squared residual that is computed from these sums."""
-        return 0.01 * RESOLUTION * (self._deviations[:-1].dot(abs(coef)) + self._deviations[-1]) ** 2
-
-    @cached_property
-    def _means(self) -> Array:
-        return self.origin + self.sums[-1, :-1] / self.total
-
-    @cached_property
-    def _deviations(self) -> Array:
-        return np.sqrt(self.sizes / self.total)
-
-    @cached_property
-    def _rows(self) -> Any:
-        return core.Design(self.sums, False)
+    def mean_squares(self, points: Array) -> Array:
+        """The mean squared residual of each row of parameters."""
+        terms = np.empty((len(self.sums), len(points)))
+        terms[:-2], terms[-2] = points.T[: len(terms) - 2], -1
+        terms[-1] = self.intercept * points[:, -1] + np.einsum("j,jk->k", self.origin, terms[:-1])
+        images = core.Design(self.sums, False).multiply(terms.ravel(), len(points)).reshape(terms.shape)
+        return np.maximum((images * terms).sum(axis=0), 0.0) / self.total

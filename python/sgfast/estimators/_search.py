@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
 from .._limits import Limits
-from .._path import fits_along, suits_scatter
+from .._path import fits_along, scatter_path, suits_scatter
 from .._scatter import Scatter
 from .._threads import using_threads
 from .._validation import Array, number
@@ -114,8 +114,6 @@ class CrossValidated(LinearEstimator):
 
     def _default_score(self, fold: Fold) -> Callable[[Array], float]:
         """Minus the mean deviance, which for least squares is the squared error."""
-        if (scatter := fold.test_scatter) is not None:
-            return lambda x: -scatter.mean_square(x)
         objective = fold.test._objective()
         return lambda x: -2 * objective.evaluate(x).value
 
@@ -198,19 +196,27 @@ class CrossValidated(LinearEstimator):
             strengths = np.array([self._strength(value, fold.train._total_weight) for value in grids[r]])
             order = np.argsort(-strengths, kind="stable")
             guide = None if guides is None else guides[r, order]
-            fits = self._fits(
-                self._unit_model(fold.train, ratio), strengths[order], fold.train_scatter, guide
+            model = self._unit_model(fold.train, ratio)
+            points[r, order], n_iter[r, order] = self._path(
+                model, strengths[order], fold.train_scatter, guide
             )
-            for k, result in zip(order, fits, strict=True):
-                scores[r, k], points[r, k], n_iter[r, k] = score(result.x), result.x, iterations(result)
+            if fold.test_scatter is not None and self.scoring is None:
+                scores[r] = -fold.test_scatter.mean_squares(points[r])
+            else:
+                scores[r] = list(map(score, points[r]))
         return scores, points, n_iter
 
-    def _fits(
+    def _path(
         self, model: LinearModel, strengths: Array, scatter: Scatter | None, guide: Array | None
-    ) -> Iterator[Result]:
+    ) -> tuple[Any, Any]:
+        """The solution at each strength, and its iterations."""
         settings = Settings(None, None if self.tol is None else number("tol", self.tol), self._seed())
         limits = Limits.checked(model, None, None, self.max_time)
-        return fits_along(model, strengths, self._method, settings, limits, scatter, guide)
+        if scatter is not None:
+            sums = scatter_path(model, strengths, scatter, settings)
+            if len(sums.x) == len(strengths):  # On small data, a `Result` costs more than its fit.
+                return sums.x, sums.rounds
+        return points_of(fits_along(model, strengths, self._method, settings, limits, scatter, guide))
 
     def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[Fold], Any]:
         """A function of a fold, which gives the function that scores parameters on it."""
@@ -239,6 +245,11 @@ class CrossValidated(LinearEstimator):
         self._chosen = float(value), float(ratio)
         (model,) = self._models(data)
         self._store(data, [self._solve(model, x0)])
+
+
+def points_of(results: Iterable[Result]) -> tuple[Any, Any]:
+    points, counts = zip(*((result.x, iterations(result)) for result in results), strict=True)
+    return points, counts
 
 
 def _fold_scatters(whole: LinearModel, sides: list[tuple[Any, Any]]) -> Iterator[tuple[Scatter, Scatter]]:

@@ -1,7 +1,7 @@
 """Estimators that choose their penalty by cross-validation."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -17,7 +17,7 @@ from ..result import Result
 from ._base import parameters
 from ._kinds import best_classes
 from ._reading import Data
-from ._search import CrossValidated, Fold, Search
+from ._search import CrossValidated, Fold, Search, points_of
 from .classifiers import LogisticClassifier, is_given, l1_share, strength_of
 from .glm import DevianceRegressor
 from .least_squares import SparseRegressor
@@ -56,17 +56,16 @@ class _SparseCV(_AlphaCV, SparseRegressor):
             raise AttributeError("mse_path_ needs scoring=None; see scores_")
         return -self.scores_
 
-    def _fits(
+    def _path(
         self, model: LinearModel, strengths: Array, scatter: Scatter | None, guide: Array | None
-    ) -> Iterator[Result]:
+    ) -> tuple[Any, Any]:
         if not self.positive:
-            yield from super()._fits(model, strengths, scatter, guide)
-            return
-        x = None
+            return super()._path(model, strengths, scatter, guide)
+        results: list[Result] = []
         for strength in strengths:
-            result = self._solve(model._with_penalty(strength * model.l2, strength * model.l1), x)
-            x = result.x
-            yield result
+            start = results[-1].x if results else None
+            results.append(self._solve(model._with_penalty(strength * model.l2, strength * model.l1), start))
+        return points_of(results)
 
 
 @parameters
