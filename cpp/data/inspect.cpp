@@ -52,7 +52,7 @@ std::pair<double, double> magnitude_range(const Value* values, Index count) {
           std::bit_cast<Value>(std::ranges::min(lows))};
 }
 
-Extremes extremes(ConstSpan values) {
+Extremes extremes(const ConstSpan& values) {
   const double low = values.minCoeff();
   const double high = values.maxCoeff();
   Index others = 0;

@@ -14,7 +14,7 @@ struct Extremes {
   double high;
   bool are_all;  // Whether every value is one of the two, which NaN is not.
 };
-Extremes extremes(ConstSpan values);
+Extremes extremes(const ConstSpan& values);
 
 // Whether the starts never decrease, and each row's columns lie in [0, features) and strictly
 // increase. The first and last starts must be valid.

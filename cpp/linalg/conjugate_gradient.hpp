@@ -21,7 +21,7 @@ struct ConjugateGradientState {
 // if the first has none, it is the step.
 template <class Multiply, class Precondition, class Done>
 ConjugateGradientState conjugate_gradient(const Vector& gradient, Multiply multiply,
-                                          Precondition precondition, Done done) {
+                                          const Precondition& precondition, Done done) {
   ConjugateGradientState state{Vector::Zero(gradient.size()), gradient};
   Vector scaled;
   Vector product;
