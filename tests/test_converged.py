@@ -127,6 +127,20 @@ def test_many_classes_with_l1(classes, seed, density):
         assert_optimal(reference, sg.minimize(reference.model(), tol=tol), tol, reference.value(x))
 
 
+@pytest.mark.parametrize("seed", range(2, 8))
+def test_l1_can_leave_a_class_without_any_coefficient(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(600, 200)) + 3 * rng.normal(size=(600, 1))
+    X -= X.mean(axis=0)
+    scores = X @ (rng.normal(size=(200, 6)) * [1, 1, 1, 1, 0, 0])
+    y = (3 * scores / scores.std() + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    y[:2] = 4, 5
+    reference = Reference(X, y, "softmax", l1=0.01 * (1 + seed % 4), intercept=seed > 5)
+    result = sg.minimize(reference.model(), tol=1e-12)
+    assert result.converged
+    assert_balanced(reference, result.x)
+
+
 def assert_balanced(reference, x):
     """The optimality conditions under l1, which vouch for a point."""
     l1 = np.repeat(reference.l1 * np.ones(reference.features), reference.outputs)

@@ -104,6 +104,7 @@ class ClassColumns final : public ColumnModel {
   // Of the block of B + diag(l2) among the `members` of a face, which all belong to class k.
   Factor class_factor(const Face& face, const Indices& members, Index k) const {
     constexpr double kRidge = 1e-2;
+    if (members.empty()) return {};
     Frame block;
     Indices places;  // In the model's frame, where the intercept comes last.
     for (const Index n : members) {
