@@ -1,6 +1,5 @@
 """One model fitted at a series of penalty strengths, each fit starting from the one before."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -108,8 +107,9 @@ def path(
     with using_threads(checked_threads(n_threads)):
         problem = problem._compressed() if method is None else problem
         strengths = strength_grid(problem, strengths, ratio)
-        scatter = Scatter.of(problem) if method is None and suits_scatter(problem, len(strengths)) else None
-        results = list(fits_along(problem, strengths, method, settings, limits, scatter))
+        has_scatter = method is None and suits_scatter(problem, len(strengths))
+        solved = scatter_path(problem, strengths, Scatter.of(problem), settings) if has_scatter else None
+        results = list(fits_along(problem, strengths, method, settings, limits, solved))
     coef, intercept = zip(*(problem.split(result.x) for result in results), strict=True)
     return Path(strengths, np.array(coef), np.array(intercept), results)
 
@@ -167,13 +167,13 @@ def fits_along(
     method: Method | None,
     settings: Settings,
     limits: Limits | None,
-    scatter: Scatter | None = None,
+    solved: ScatterPath | None = None,
     guide: Array | None = None,
 ) -> Iterator[Result]:
     """The fit at each strength.
 
     Args:
-        scatter: The problem's, which stands in for its rows while it is accurate enough.
+        solved: The first fits, as far as the problem's scatter could stand in for its rows.
         guide: The solutions of a similar problem, such as another fold, at the same strengths.
     """
     if (narrowing := Narrowing.if_worthwhile(problem, method)).matrix is not None:
@@ -183,12 +183,11 @@ def fits_along(
         return
 
     points: list[Array] = []
-    if scatter is not None:
-        start = time.perf_counter()
-        sums = scatter_path(problem, strengths, scatter, settings)
-        seconds, points = time.perf_counter() - start, list(sums.x)
-        for x, value, gap, rounds in zip(points, *(column.tolist() for column in sums[1:]), strict=True):
-            yield result_from_sums(x, value, gap, rounds, seconds / len(points), ProxNewton())
+    if solved is not None:
+        points = list(solved.x)
+        figures = solved.values.tolist(), solved.gaps.tolist(), solved.rounds.tolist()
+        for x, value, gap, rounds in zip(points, *figures, strict=True):
+            yield result_from_sums(x, value, gap, rounds, solved.seconds / len(points), ProxNewton())
 
     reusable: BatchRun | None = None
     is_cold = not points

@@ -1,5 +1,6 @@
 """Sums of squares and products, which hold all that least squares needs to know of its rows."""
 
+import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from ._validation import Array
 from .problems import LinearModel
 
 RESOLUTION = 1e-13  # The share of a sum of squares that is lost in the rounding of its terms.
+ROUNDING = 0.01 * RESOLUTION  # The error of a value that is computed from such sums, over its terms.
 
 
 def centring_shift(model: LinearModel) -> Array:
@@ -29,12 +31,13 @@ def net_targets(model: LinearModel) -> Array:
 
 
 class ScatterPath(NamedTuple):
-    """An entry or a row for each fit."""
+    """An entry or a row for each fit, and the time that they took in all."""
 
     x: Array
     values: Array
     gaps: Array
     rounds: Any
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -90,16 +93,17 @@ class Scatter:
 
     def path(self, strengths: Array, l2: Array, l1: Array, tol: float) -> ScatterPath:
         """The least-squares fits under each multiple of a penalty, for as long as the sums can meet `tol`."""
-        sizes = self.sizes / self.total
+        start, sizes = time.perf_counter(), self.sizes / self.total
         products = self.centred() / self.total
         coef, values, gaps, rounds = core.gram_lasso_path(products, sizes[:-1], strengths, l2, l1, tol / 2)
         terms = (np.abs(coef) * np.sqrt(sizes[:-1])).sum(axis=1) + np.sqrt(sizes[-1])
-        gaps = gaps + 0.01 * RESOLUTION * terms**2
+        gaps = gaps + ROUNDING * terms**2
         if self.intercept:
             means = self.origin + self.sums[-1, :-1] / self.total
             coef = np.column_stack([coef, means[-1] - (coef * means[:-1]).sum(axis=1)])
         count = np.logical_and.accumulate(gaps < tol * values).sum()
-        return ScatterPath(coef[:count], values[:count], gaps[:count], rounds[:count])
+        seconds = time.perf_counter() - start
+        return ScatterPath(coef[:count], values[:count], gaps[:count], rounds[:count], seconds)
 
     def mean_squares(self, points: Array) -> Array:
         """The mean squared residual of each row of parameters."""

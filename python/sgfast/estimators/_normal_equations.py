@@ -8,7 +8,7 @@ import numpy as np
 from .._matrix import interleaved
 from .._native import core
 from .._path import result_from_sums
-from .._scatter import RESOLUTION, net_targets, row_weights
+from .._scatter import RESOLUTION, ROUNDING, net_targets, row_weights
 from .._validation import Array
 from .._variant import variant
 from ..methods import Newton
@@ -18,7 +18,6 @@ from ..result import Result
 
 type Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
 
-_ROUNDING = 0.01 * RESOLUTION
 _LEAST_EIGENVALUE = 100 * RESOLUTION  # Of scaled products whose factor can still measure a gap.
 # What it costs to fit one target alone, in passes, beside the columns' products and beside the rows'.
 _TALL_PASSES, _WIDE_PASSES = 6, 20
@@ -135,8 +134,8 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     deviations = np.sqrt(2 * null_values)
     terms = (np.abs(coef) * roots).sum(axis=1) / total**0.5 + deviations
     # The products with y are taken before X is centred.
-    errors = _ROUNDING * (terms**2 + deviations * np.abs(coef * data.means).sum(axis=1))
-    if least < _ROUNDING / tol or (errors >= tol * values).any():
+    errors = ROUNDING * (terms**2 + deviations * np.abs(coef * data.means).sum(axis=1))
+    if least < ROUNDING / tol or (errors >= tol * values).any():
         return data.corrected(coef, factor)
     return list(zip(data.parameters(coef), values.tolist(), errors.tolist(), strict=True))
 
@@ -150,5 +149,5 @@ def _by_rows(data: Centred) -> list[Fit]:
     coef = data.cross_products(misfits) / (l2 * data.model._total_weight)
     residuals = data.residuals(coef)
     values = data.values(coef, residuals)
-    gaps = data.half_mean_squares(residuals - misfits) + _ROUNDING * values
+    gaps = data.half_mean_squares(residuals - misfits) + ROUNDING * values
     return list(zip(data.parameters(coef), values.tolist(), gaps.tolist(), strict=True))

@@ -212,11 +212,10 @@ class CrossValidated(LinearEstimator):
         """The solution at each strength, and its iterations."""
         settings = Settings(None, None if self.tol is None else number("tol", self.tol), self._seed())
         limits = Limits.checked(model, None, None, self.max_time)
-        if scatter is not None:
-            sums = scatter_path(model, strengths, scatter, settings)
-            if len(sums.x) == len(strengths):  # On small data, a `Result` costs more than its fit.
-                return sums.x, sums.rounds
-        return points_of(fits_along(model, strengths, self._method, settings, limits, scatter, guide))
+        solved = None if scatter is None else scatter_path(model, strengths, scatter, settings)
+        if solved is not None and len(solved.x) == len(strengths):
+            return solved.x, solved.rounds  # On small data, a `Result` costs more than its fit.
+        return points_of(fits_along(model, strengths, self._method, settings, limits, solved, guide))
 
     def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[Fold], Any]:
         """A function of a fold, which gives the function that scores parameters on it."""

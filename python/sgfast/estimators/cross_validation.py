@@ -149,13 +149,13 @@ class LogisticRegressionCV(CrossValidated, LogisticClassifier):
             return super()._scorer(X, data, params)
 
         def on_fold(fold: Fold) -> Callable[[Array], float]:
-            test, objective = fold.test, fold.test._objective()
+            test, objective, weights = fold.test, fold.test._objective(), row_weights(fold.test)
 
             def score(x: Array) -> float:
                 if self.scoring == "neg_log_loss":
                     return -objective.value(x)
                 classes = best_classes(objective.predictions(x).reshape(-1, test.n_outputs))
-                return np.average(classes == test._y, weights=row_weights(test))
+                return np.average(classes == test._y, weights=weights)
 
             return score
 
