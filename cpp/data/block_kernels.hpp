@@ -47,15 +47,15 @@ struct Tile {
 };
 
 template <int Width, int Height, class Value>
-inline void multiply_tile(const Tile<Height, Value>& tile, const double* table, Index outputs,
-                          double* result) {
+[[gnu::noinline]] void multiply_tile(const Tile<Height, Value>& tile, const double* table,
+                                     Index outputs, double* result) {
   const Index features = tile.features;
-  Pack sums[Width][Height] = {};
+  Pack sums[Width][Height];
+  unrolled<Width, Height>([&](int k, int r) { sums[k][r] = Pack{}; });
   const auto add_pack = [&](Index j, auto weigh) {
-    for (int r = 0; r < Height; ++r) {
-      const Pack entries = load(tile.x[r] + j);
-      for (int k = 0; k < Width; ++k) sums[k][r] += entries * weigh(load(table + k * features + j));
-    }
+    Pack weights[Width];
+    for (int k = 0; k < Width; ++k) weights[k] = weigh(load(table + k * features + j));
+    unrolled<Height, Width>([&](int r, int k) { sums[k][r] += load(tile.x[r] + j) * weights[k]; });
     tile.prefetch(j);
   };
   for (Index j = 0; j + kLanes <= features; j += kLanes) add_pack(j, std::identity());
@@ -63,18 +63,16 @@ inline void multiply_tile(const Tile<Height, Value>& tile, const double* table, 
     add_pack(features - kLanes, [&](Pack weights) { return weights * last_lanes(features); });
 
   constexpr int kGroup = std::min<int>(Height, kLanes);
-  for (int k = 0; k < Width; ++k) {
-    for (int first = 0; first < Height; first += kGroup) {
-      const Pack totals = sum_each<kGroup>(sums[k] + first);
-      for (int r = 0; r < kGroup; ++r) result[(first + r) * outputs + k] = totals[r];
-    }
-  }
+  unrolled<Width, Height / kGroup>([&](int k, Index group) {
+    const Pack totals = sum_each<kGroup>(sums[k] + group * kGroup);
+    for (int r = 0; r < kGroup; ++r) result[(group * kGroup + r) * outputs + k] = totals[r];
+  });
 }
 
 template <class Value>
 void multiply_block(const Rows<Dense<Value>>& rows, Range block, Index last, const double* table,
                     Index outputs, double* result) {
-  constexpr int kWidest = kLanes == 8 ? 4 : 2;  // AVX-512 has twice the registers.
+  constexpr int kWidest = kLanes == 8 ? 4 : 3;  // AVX-512 has twice the registers.
   const Index features = rows.stored.features;
   if (features < kLanes) {
     for (Index i = block.begin; i < block.end; ++i) {
@@ -108,45 +106,58 @@ inline void add_tile(const Tile<Height, Value>& tile, Index j, const double* __r
                      Outputs outputs, double* __restrict table, Weigh weigh) {
   Pack entries[Height][Packs];
   for (int p = 0; p < Packs; ++p) {
-    for (int r = 0; r < Height; ++r) entries[r][p] = load(tile.x[r] + j + p * kLanes);
+    for (int r = 0; r < Height; ++r) entries[r][p] = weigh(load(tile.x[r] + j + p * kLanes));
     tile.prefetch(j + p * kLanes);
   }
   for (Index k = 0; k < outputs; ++k) {
-    for (int p = 0; p < Packs; ++p) {
-      double* const sums = table + k * tile.features + j + p * kLanes;
-      Pack total = amounts[k] * entries[0][p];
-      for (int r = 1; r < Height; ++r) total += amounts[r * outputs + k] * entries[r][p];
-      store(sums, load(sums) + weigh(total));
-    }
+    double* const sums = table + k * tile.features + j;
+    Pack totals[Packs];
+    for (int p = 0; p < Packs; ++p) totals[p] = load(sums + p * kLanes);
+    unrolled<Height, Packs>(
+        [&](int r, int p) { totals[p] += amounts[r * outputs + k] * entries[r][p]; });
+    for (int p = 0; p < Packs; ++p) store(sums + p * kLanes, totals[p]);
   }
+}
+
+template <int MostRows, int MostPacks, class Value, class Outputs>
+[[gnu::noinline]] void add_tiles(const Rows<Dense<Value>>& rows, Range block, Index last,
+                                 const double* values, Outputs outputs, double* table) {
+  const Index features = rows.stored.features;
+  in_chunks<MostRows>(block.begin, block.end, [&](auto height, Index i) {
+    const double* const amounts = values + (i - block.begin) * outputs;
+    const Tile<height, Value> tile(rows, i, block.size() + 1, last);
+    in_chunks<MostPacks>(0, features / kLanes, [&](auto packs, Index first) {
+      add_tile<packs>(tile, first * kLanes, amounts, outputs, table, std::identity());
+    });
+    if (features % kLanes == 0) return;
+    add_tile<1>(tile, features - kLanes, amounts, outputs, table,
+                [&](Pack entries) { return entries * last_lanes(features); });
+  });
 }
 
 template <class Value>
 void add_transposed_block(const Rows<Dense<Value>>& rows, Range block, Index last,
                           const double* values, Index outputs, double* table) {
-  constexpr int kMostPacks = kLanes == 8 ? 2 : 1;
+  constexpr bool kIsWide = kLanes == 8;  // AVX-512 has twice the registers.
   const Index features = rows.stored.features;
-  in_chunks<8>(block.begin, block.end, [&](auto height, Index i) {
-    const double* const amounts = values + (i - block.begin) * outputs;
-    const Tile<height, Value> tile(rows, i, block.size() + 1, last);
-    const auto add = [&](auto count) {
-      in_chunks<kMostPacks>(0, features / kLanes, [&](auto packs, Index first) {
-        add_tile<packs>(tile, first * kLanes, amounts, count, table, std::identity());
-      });
-      if (features % kLanes == 0) return;
-      add_tile<1>(tile, features - kLanes, amounts, count, table,
-                  [&](Pack total) { return total * last_lanes(features); });
-    };
-    if (features >= kLanes)
-      return outputs == 1 ? add(std::integral_constant<Index, 1>()) : add(outputs);
-    for (Index k = 0; k < outputs; ++k) {
-      for (Index j = 0; j < kLanes - 1 && j < features; ++j) {
-        double total = 0;
-        for (int r = 0; r < height; ++r) total += amounts[r * outputs + k] * tile.x[r][j];
-        table[k * features + j] += total;
+  if (features >= kLanes && outputs == 1) {
+    add_tiles<8, kIsWide ? 2 : 1>(rows, block, last, values, std::integral_constant<Index, 1>(),
+                                  table);
+  } else if (features >= kLanes) {
+    add_tiles<kIsWide ? 8 : 4, kIsWide ? 2 : 3>(rows, block, last, values, outputs, table);
+  } else {
+    in_chunks<8>(block.begin, block.end, [&](auto height, Index i) {
+      const double* const amounts = values + (i - block.begin) * outputs;
+      const Tile<height, Value> tile(rows, i, 0, last);
+      for (Index k = 0; k < outputs; ++k) {
+        for (Index j = 0; j < kLanes - 1 && j < features; ++j) {
+          double total = 0;
+          for (int r = 0; r < height; ++r) total += amounts[r * outputs + k] * tile.x[r][j];
+          table[k * features + j] += total;
+        }
       }
-    }
-  });
+    });
+  }
 }
 
 }  // namespace sgfast

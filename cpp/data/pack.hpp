@@ -1,6 +1,7 @@
 // One vector register of doubles, for whichever instruction set this module is built for.
 #pragma once
 
+#include <bit>
 #include <cstring>
 #include <type_traits>
 
@@ -29,6 +30,14 @@ inline Pack load(const float* source) {
 template <class Part>
 inline void store(double* destination, Part part) {
   std::memcpy(destination, &part, sizeof part);
+}
+
+inline void store(float* destination, double value) { *destination = static_cast<float>(value); }
+
+inline void store(float* destination, Pack pack) {
+  using Floats [[gnu::vector_size(sizeof(Pack) / 2)]] = float;
+  const auto floats = __builtin_convertvector(pack, Floats);
+  std::memcpy(destination, &floats, sizeof floats);
 }
 
 inline double sum(Pack pack) {
@@ -65,12 +74,20 @@ inline Pack last_lanes(Index length) {
   return load(kEdge + 8 - kLanes + length % kLanes);
 }
 
-// Covers [begin, end) with calls of body(width, first), where each width is a compile-time power of
-// two, at most Widest.
+// Calls body(outer, inner) for each pair of indices. With no loop left, the compiler keeps an array
+// that they index in registers.
+template <int Outer, int Inner, class Body>
+[[gnu::always_inline]] inline void unrolled(const Body& body) {
+#pragma GCC unroll 32
+  for (int n = 0; n < Outer * Inner; ++n) body(n / Inner, n % Inner);
+}
+
+// Covers [begin, end) with calls of body(width, first), where each width is a compile-time
+// constant: Widest, or a smaller power of two.
 template <int Widest, class Body>
 inline void in_chunks(Index begin, Index end, const Body& body) {
   for (; begin + Widest <= end; begin += Widest) body(std::integral_constant<int, Widest>(), begin);
-  if constexpr (Widest > 1) in_chunks<Widest / 2>(begin, end, body);
+  if constexpr (Widest > 1) in_chunks<std::bit_floor(Widest - 1U)>(begin, end, body);
 }
 
 }  // namespace sgfast
