@@ -163,6 +163,14 @@ CentredHessian HessianBuilder::build(const Vector& weights, const Indices& featu
   return hessian;
 }
 
+void HessianBuilder::follow(const HessianBuilder& other) {
+  single_precision_ = other.single_precision_;
+  latest_ = other.latest_;
+  latest_total_ = other.latest_total_;
+  reach_ = other.reach_;
+  measured_weights_ = other.measured_weights_;
+}
+
 RowSample HessianBuilder::draw(const Vector& weights, double count) {
   if (reach_.size() == 0) return draw_rows(weights, count, random_);
   // A share by weight alone covers the rows whose leverage was underestimated.

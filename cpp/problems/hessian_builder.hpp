@@ -51,6 +51,8 @@ class HessianBuilder {
 
   CentredHessian build(const Vector& weights, const Indices& features, Range eliminated,
                        bool may_sample);
+  // Takes over what `other` has learnt, as if it had made the latest build itself.
+  void follow(const HessianBuilder& other);
 
  private:
   double sample_size(Index core_width, Index levels) const;

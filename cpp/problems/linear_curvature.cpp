@@ -1,5 +1,7 @@
 #include "problems/linear_curvature.hpp"
 
+#include <numeric>
+
 #include "base/parallel.hpp"
 #include "problems/heavy_rows.hpp"
 #include "problems/hessian_builder.hpp"
@@ -146,15 +148,19 @@ Matrix LinearCurvature::coupled_gram(const Frame& frame) const {
     using Stride = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
     return Matrix::Map(&result(k, l), width, width, Stride(classes * result.rows(), classes));
   };
+  const auto gram_under = [&](const Vector& row_weights) -> Matrix {
+    ++objective_.passes;
+    return gram(objective_.design(), row_weights, frame).core.selfadjointView<Eigen::Lower>();
+  };
+  const Matrix shared = is_constant() ? gram_under(weights) : Matrix();
   for (Index k = 0; k < classes; ++k) {
     for (Index l = 0; l < k; ++l) {
-      const Vector repulsion = weights.cwiseProduct(p.col(k)).cwiseProduct(p.col(l));
-      const Matrix pair =
-          gram(objective_.design(), repulsion, frame).core.selfadjointView<Eigen::Lower>();
+      const Matrix pair = shared.size() > 0
+                              ? Matrix(p(0, k) * p(0, l) * shared)
+                              : gram_under(weights.cwiseProduct(p.col(k)).cwiseProduct(p.col(l)));
       block(k, l) = block(l, k) = -pair;
       block(k, k) += pair;
       block(l, l) += pair;
-      ++objective_.passes;
     }
   }
   return result;
@@ -208,11 +214,41 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
 
   if (!objective_.is_ridge()) objective_.moments();
   std::vector<std::shared_ptr<const CentredFactor>> factors(classes);
-  const int tasks = std::min<Index>(threads_for(classes * objective_.design().work()), classes);
+  const Indices leaders = alike_classes();
+  Indices built;
+  for (Index k = 0; k < classes; ++k) {
+    if (leaders[k] == k) built.push_back(k);
+  }
+  const Index count = std::ssize(built);
+  const int tasks = std::min<Index>(threads_for(count * objective_.design().work()), count);
   parallel(tasks, [&](int task) {
-    for (Index k = task; k < classes; k += tasks) factors[k] = factor_of(k);
+    for (Index n = task; n < count; n += tasks) factors[built[n]] = factor_of(built[n]);
   });
+  for (Index k = 0; k < classes; ++k) {
+    if (leaders[k] == k) continue;
+    factors[k] = factors[leaders[k]];
+    objective_.builder(k).follow(objective_.builder(leaders[k]));
+  }
   return std::make_shared<ClassFactors>(objective_, std::move(factors));
+}
+
+bool LinearCurvature::is_constant() const {
+  return std::equal(predictions_.begin() + objective_.outputs(), predictions_.end(),
+                    predictions_.begin());
+}
+
+Indices LinearCurvature::alike_classes() const {
+  constexpr double kAlike = 1.3;
+  Indices leaders(objective_.outputs());
+  std::iota(leaders.begin(), leaders.end(), 0);
+  if (!is_constant()) return leaders;
+  for (Index k = 1; k < std::ssize(leaders); ++k) {
+    for (Index l = 0; l < k && leaders[k] == k; ++l) {
+      const auto [low, high] = std::minmax(diagonal_[k], diagonal_[l]);
+      if (leaders[l] == l && high < kAlike * low) leaders[k] = l;
+    }
+  }
+  return leaders;
 }
 
 double LinearCurvature::drift(const Curvature& earlier) const {

@@ -30,6 +30,11 @@ class LinearCurvature final : public Curvature {
   Matrix coupled_gram(const Frame& frame) const;
 
  private:
+  // Whether all rows have the same predictions, as at the usual start. The classes' blocks are then
+  // multiples of one matrix.
+  bool is_constant() const;
+  // For each class, the first whose block is so near its own that they may share a factor.
+  Indices alike_classes() const;
   void skip_flat_rows();
   Vector damped(Vector weights, double damping) const;
 
