@@ -55,9 +55,9 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
     return std::make_shared<ProvisionalFactor>(
         std::make_shared<ClassFactors>(objective_, std::move(factors)));
   }
-  if (kind == Approximation::kExactFactor || objective_.outputs() == 1) {
-    return centred_hessian(plan.features, damping).factor;
-  }
+  if (objective_.outputs() == 1) return centred_hessian(plan.features, damping).factor;
+  if (kind == Approximation::kExactFactor)
+    return factor_coupled(centred_hessian(plan.features, damping)).factor;
   for (CentredSums& sums : objective_.hessian_sums(x_, plan)) {
     const CentredHessian hessian = factored(std::move(sums), plan);
     if (needs_double_precision(hessian, hessian.factor->core.weakest())) {
@@ -71,10 +71,6 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
 
 CentredHessian PiecewiseCurvature::factored(CentredSums sums, const HessianPlan& plan) const {
   Frame frame{plan.features, std::move(sums.shift), {}};
-  if (plan.form == HessianPlan::Form::kCoupled) {
-    return factor_coupled(penalise_coupled(objective_, sums.moments, std::move(frame),
-                                           std::move(sums.gram), plan.damping));
-  }
   const Vector sizes = hessian_sizes(objective_, sums.moments, plan.features, frame.shift);
   CentredHessian hessian = factor_gram(objective_, sums.moments, std::move(frame),
                                        {std::move(sums.gram), {}, {}}, sizes, sums.is_single);
@@ -84,8 +80,12 @@ CentredHessian PiecewiseCurvature::factored(CentredSums sums, const HessianPlan&
 
 CentredHessian PiecewiseCurvature::centred_hessian(const Indices& features, double damping) const {
   const HessianPlan plan = objective_.factor_plan(features, damping);
-  CentredHessian hessian = factored(std::move(objective_.hessian_sums(x_, plan)[0]), plan);
-  if (plan.form == HessianPlan::Form::kCoupled) return hessian;
+  CentredSums sums = std::move(objective_.hessian_sums(x_, plan)[0]);
+  if (plan.form == HessianPlan::Form::kCoupled) {
+    return penalise_coupled(objective_, sums.moments, {features, std::move(sums.shift), {}},
+                            std::move(sums.gram), damping);
+  }
+  CentredHessian hessian = factored(std::move(sums), plan);
   const Factor::Direction weakest = hessian.factor->core.weakest();
   if (needs_double_precision(hessian, weakest)) {
     objective_.single_precision = false;

@@ -17,7 +17,7 @@ class PiecewiseCurvature final : public Curvature {
   PreconditionerPtr approximate(Approximation kind, double damping) override;
   double drift(const Curvature& earlier) const override;
 
-  // Among some features, and all the outputs.
+  // Among some features, and all the outputs. With several of those it is not yet factored.
   CentredHessian centred_hessian(const Indices& features, double damping) const;
   // See Line::curvature_kept.
   double kept_at(const Vector& there, const Preconditioner& of_this) const;
