@@ -7,6 +7,7 @@ from reference import LOSSES, SMOOTH_LOSSES, Reference, draw_targets, loss_terms
 from scipy import sparse
 
 import sgfast as sg
+from sgfast._matrix import as_matrix
 from sgfast._native import core
 from sgfast._threads import using_threads
 
@@ -43,7 +44,7 @@ def test_products(storage, shape):
         (1, True, 3),
         (2, True, 2),
         (5, False, 3),
-        *((outputs, True, 1) for outputs in (3, 7, 9, 16, 17, 19)),
+        *((outputs, True, 1) for outputs in (3, 4, 7, 9, 16, 17, 19)),
     ]:
         reference = Reference(X, np.zeros(shape[0]), "squared", intercept=intercept)
         whole, chosen = reference.model()._design(), rng.integers(shape[0], size=shape[0] + 2)
@@ -55,13 +56,32 @@ def test_products(storage, shape):
 
 
 @pytest.mark.parametrize("features", [*range(1, 34), 47, 48, 60, 254, 255, 256, 300])
-@pytest.mark.parametrize("storage", STORAGES[:2])
+@pytest.mark.parametrize("storage", STORAGES[:3])
 def test_gram_matrices_of_every_width(storage, features):
     rng = np.random.default_rng(0)
     X = random_matrix(rng, (700, features), storage)
+    design, is_sparse = as_matrix(X).design(True), sparse.issparse(X)
     rows, weights, shift = rng.integers(700, size=601), rng.random(601), rng.normal(size=features)
+    X, shift = (X.toarray(), 0 * shift) if is_sparse else (X, shift)
     A = np.column_stack([X[rows] - shift, np.ones(601)])
-    assert_close(core.shifted_gram(core.Design(X, True).select(rows), weights, shift), A.T * weights @ A)
+    for targets, threads in [(0, 1), (1, 3), (6, 2), (41, 1)]:
+        Y = rng.normal(size=(601, targets))
+        with using_threads(threads):
+            assert_close(
+                core.scatter(design.select(rows), weights, shift, Y), np.hstack([A, Y]).T * weights @ A
+            )
+
+
+@pytest.mark.parametrize("count", [*range(1, 27), 130])
+@pytest.mark.parametrize("storage", STORAGES[:2])
+def test_gram_matrices_of_every_number_of_rows(storage, count):
+    rng = np.random.default_rng(0)
+    X = random_matrix(rng, (40, 391), storage)
+    rows, weights, shift = rng.integers(40, size=count), rng.random(391), rng.normal(size=391)
+    Z = X[rows] - shift
+    with using_threads(3):
+        products = core.row_gram(core.Design(X, True).select(rows), shift, weights)
+    assert_close(products, np.tril(Z * weights @ Z.T))
 
 
 @pytest.mark.parametrize("shape", [shape for shape in SHAPES[1:] if shape[1] < 1000], ids=str)

@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "bindings/bindings.hpp"
 #include "data/columns.hpp"
 #include "data/gram.hpp"
@@ -15,16 +13,16 @@
 namespace sgfast {
 namespace {
 
-Matrix shifted_gram(const Design& design, const Vector& weights, const Vector& shift) {
-  Frame frame{Indices(design.features()), shift, {}};
-  std::iota(frame.features.begin(), frame.features.end(), 0);
-  return gram(design, weights, frame).core.selfadjointView<Eigen::Lower>();
+Matrix scatter_of(const Design& design, const Vector& weights, const Vector& shift,
+                  const Array<double>& targets) {
+  const Targets table(targets.data(), targets.shape(0), targets.shape(1));
+  const py::gil_scoped_release release;
+  return scatter(design, weights, shift, table);
 }
 
-auto gram_lasso_path(Matrix products, const Vector& sizes, const Vector& strengths,
-                     const Vector& l2, const Vector& l1, double tolerance) {
-  auto [x, values, gaps, rounds] =
-      GramLasso(std::move(products), sizes).path(strengths, l2, l1, tolerance);
+auto lasso_path(const Matrix& products, const Vector& sizes, const Vector& strengths,
+                const Vector& l2, const Vector& l1, double tolerance) {
+  auto [x, values, gaps, rounds] = gram_lasso_path(products, sizes, strengths, l2, l1, tolerance);
   return std::tuple(std::move(x), std::move(values), std::move(gaps), std::move(rounds));
 }
 
@@ -47,7 +45,7 @@ void make_room(const std::vector<std::pair<StochasticState*, RunningMoments*>>& 
 }  // namespace
 
 void bind_estimators(py::module_& module) {
-  module.def("shifted_gram", shifted_gram, ReleaseGil());
+  module.def("scatter", scatter_of);
   module.def("row_gram", row_gram, ReleaseGil());
   py::class_<Factor>(module, "Cholesky")
       .def(py::init(
@@ -56,7 +54,7 @@ void bind_estimators(py::module_& module) {
       .def("solve", &Factor::solve_rows, ReleaseGil());
   module.def("centring_shift", &ColumnMoments::shift);
   module.def("restart_from", &BatchSolver::restart_from, ReleaseGil());
-  module.def("gram_lasso_path", gram_lasso_path, ReleaseGil());
+  module.def("gram_lasso_path", lasso_path, ReleaseGil());
   module.def("dead_zone_loss", [](bool is_residual, double edge, double knee, double reach) {
     return dead_zone_loss({is_residual, edge, knee, reach});
   });

@@ -3,19 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <optional>
 
 #include "base/parallel.hpp"
-#include "data/block_kernels.hpp"
 #include "data/columns.hpp"
-#include "data/outer_products.hpp"
+#include "data/panel.hpp"
+#include "data/prefetch.hpp"
 
 namespace sgfast {
 namespace {
-
-constexpr Index kPanelRows = 256;
-constexpr Index kFewColumns = 12;
-constexpr Index kShortVector = 32 * kLanes;  // Beyond this, Eigen's product is as quick.
 
 Index width_of(const Design& design, const Frame& frame) {
   return std::ssize(frame.features) + static_cast<Index>(design.intercept());
@@ -28,139 +23,96 @@ int tasks_for(const Design& design, double work, double entries) {
   return std::min(threads_for(work), static_cast<int>(std::clamp(copies, 2.0, 1024.0)));
 }
 
-// `panel` comes with at least as many rows as the frame has columns, and gets a column for each
-// row.
-template <class Scalar>
-void gather_scaled(const Design& design, Range block, const Vector& weights, const Frame& frame,
-                   const Vector& scale, Table<Scalar>& panel) {
-  const Index chosen = std::ssize(frame.features);
-  const Index left = chosen > 0 ? frame.features[0] : 0;
-  const bool in_order =
-      !design.is_sparse() && chosen > 0 && frame.features.back() - left + 1 == chosen;
-  const Indices places =
-      design.is_sparse() ? places_of(frame.features, design.features()) : Indices();
-  if (design.is_sparse() || panel.cols() != block.size()) panel.setZero(panel.rows(), block.size());
-  const auto stretch_of = [&](auto row) {
-    return DenseRow<std::decay_t<decltype(*row.values)>>{row.values + left, chosen};
-  };
-  design.visit([&](const auto& rows) {
-    for (Index i = block.begin; i < block.end; ++i) {
-      Prefetcher ahead;
-      if (in_order && i + 2 < block.end) ahead = Prefetcher(stretch_of(rows[i + 2]));
-      const auto row = rows[i];
-      const double root = std::sqrt(weights[i]);
-      Scalar* __restrict const entries = &panel(0, i - block.begin);
-      const auto write = [&](Index place, double value) {
-        entries[place] = static_cast<Scalar>(root * scale[place] * (value - frame.shift[place]));
-      };
-      if (in_order) {
-        in_chunks<16>(0, chosen, [&](auto width, Index first) {
-#pragma omp simd
-          for (Index j = first; j < first + width; ++j) write(j, row.value(left + j));
-          ahead.step();
-          ahead.step();
-        });
-      } else {
-        for_chosen(row, frame.features, places, write);
+// The vectors whose outer products are summed: the rows of sqrt(weights) [A diag(scale), targets].
+struct Terms {
+  const Vector& weights;
+  const Frame& frame;
+  Vector scale;
+  Targets targets{nullptr, 0, 0};
+
+  Index length() const { return scale.size() + targets.cols(); }
+
+  template <class Value, class Scalar>
+  void write(const Rows<Dense<Value>>& rows, Range block, Panel<Scalar>& panel) const {
+    const Indices& features = frame.features;
+    const Index chosen = std::ssize(features);
+    const bool are_adjacent = chosen > 0 && features.back() - features[0] + 1 == chosen;
+    const Index packed = are_adjacent ? chosen / kLanes * kLanes : 0;
+    const BlockArray all_roots = weights.segment(block.begin, block.size()).array().sqrt();
+    in_chunks<4>(block.begin, block.end, [&](auto height, Index i) {
+      const Value* x[height];
+      double roots[height];
+      for (int r = 0; r < height; ++r) {
+        x[r] = rows[i + r].values;
+        roots[r] = all_roots[i - block.begin + r];
       }
-      if (design.intercept()) entries[chosen] = static_cast<Scalar>(root * scale[chosen]);
-    }
-  });
-}
+      // value(r) is a number or a pack of them.
+      const auto put = [&](Index place, auto value) {
+        Scalar* const entries = &panel(place, i - block.begin);
+        for (int r = 0; r < height; ++r) store(entries + r * panel.kStrip, value(r) * roots[r]);
+      };
+      for (Index place = 0, j = packed > 0 ? features[0] : 0; place < packed; place += kLanes) {
+        const Pack shifts = load(&frame.shift[place]);
+        const Pack scales = load(&scale[place]);
+        put(place, [=](int r) { return (load(x[r] + j + place) - shifts) * scales; });
+      }
+      for (Index place = packed; place < chosen; ++place) {
+        put(place, [&, j = features[place], shift = frame.shift[place],
+                    size = scale[place]](int r) { return (x[r][j] - shift) * size; });
+      }
+      if (scale.size() > chosen) put(chosen, [&](int) { return scale[chosen]; });
+      for (Index k = 0; k < targets.cols(); ++k)
+        put(scale.size() + k, [&](int r) { return targets(i + r, k); });
+    });
+  }
+};
 
-void find_upcoming(const Design& design, Range block, UpcomingRows& upcoming) {
-  upcoming.starts.resize(block.size());
-  design.visit([&](const auto& rows) {
-    upcoming.bytes = (design.features() - 1) * sizeof(*rows[0].values);
-    for (Index i = 0; i < block.size(); ++i) {
-      const auto row = rows[std::min(block.end + i, design.rows() - 1)];
-      upcoming.starts[i] = reinterpret_cast<const char*>(row.values);
-    }
-  });
-}
-
-// Sums in Scalar over a few thousand rows at a time, and in double across them.
 template <class Scalar>
-Matrix dense_gram(const Design& design, const Vector& weights, const Frame& frame,
-                  const Vector& scale) {
+void add_dense_rows(const Design& design, Range range, const Terms& terms, Table<Scalar>& sums) {
+  Panel<Scalar> panel(terms.length());
+  design.visit([&](const auto& rows) {
+    if constexpr (!std::decay_t<decltype(rows)>::kSparse) {
+      for (Index first = range.begin; first < range.end; first += kPanelVectors) {
+        checkpoint();
+        const Range block{first, std::min(first + kPanelVectors, range.end)};
+        terms.write(rows, block, panel);
+        panel.add_products(block.size(), terms.scale.size(), sums,
+                           {block.end, std::min(block.end + kPanelVectors, range.end)},
+                           [&](Index i)
+                               __attribute__((always_inline)) { Prefetcher(rows[i]).finish(); });
+      }
+    }
+  });
+}
+
+// A lower triangle, with a row for each target below it. Sums in Scalar over a few thousand rows at
+// a time, and in double across them.
+template <class Scalar>
+Matrix dense_gram(const Design& design, const Terms& terms) {
   constexpr Index kRowsPerFlush = std::is_same_v<Scalar, float> ? 1 << 15 : Index{1} << 62;
-  const Index width = width_of(design, frame);
-  const int tasks = tasks_for(design, design.rows() * (width + square(width) / 32), square(width));
-  const bool is_short = width <= kShortVector;
-  const Index height = is_short ? padded<Scalar>(width) : width;
+  const Index width = terms.scale.size();
+  const double entries = 1.0 * width * terms.length();
+  const int tasks = tasks_for(design, design.rows() * (width + entries / 32), entries);
   std::vector<Table<Scalar>> partials(tasks);
-  Matrix total(width, width);
+  Matrix total(terms.length(), width);
   for (Index done = 0; done == 0 || done < design.rows();) {
     const Index count = std::min(kRowsPerFlush, (design.rows() - done) / tasks + 1) * tasks;
     parallel(tasks, [&](int task) {
       const Range mine = share(std::min(count, design.rows() - done), task, tasks);
-      partials[task].setZero(height, height);
-      Table<Scalar> panel(height, 0);
-      UpcomingRows upcoming;
-      for (Index first = mine.begin; first < mine.end; first += kPanelRows) {
-        checkpoint();
-        const Range block{done + first, done + std::min(first + kPanelRows, mine.end)};
-        gather_scaled(design, block, weights, frame, scale, panel);
-        if (is_short) {
-          find_upcoming(design, block, upcoming);
-          add_outer_products(panel, width, upcoming, partials[task]);
-        } else {
-          partials[task].template selfadjointView<Eigen::Lower>().rankUpdate(panel);
-        }
-      }
+      partials[task].setZero(Panel<Scalar>::padded(terms.length()), Panel<Scalar>::padded(width));
+      add_dense_rows(design, {done + mine.begin, done + mine.end}, terms, partials[task]);
     });
-    parallel_ranges(width, square(width) / 2, [&](Range range) {
-      auto columns = total.middleCols(range.begin, range.size());
-      if (done == 0) columns.setZero();
-      for (const auto& partial : partials) {
-        columns += partial.block(0, range.begin, width, range.size()).template cast<double>();
+    parallel_ranges(width, entries / 2, [&](Range range) {
+      for (Index j = range.begin; j < range.end; ++j) {
+        if (done == 0) total.col(j).setZero();
+        const Index below = total.rows() - j;
+        for (const auto& partial : partials)
+          total.col(j).tail(below) += partial.col(j).segment(j, below).template cast<double>();
       }
     });
     done += count;
   }
-  total.triangularView<Eigen::StrictlyUpper>().setZero();
   return total;
-}
-
-// A few columns would leave registers half empty. This copies a stretch of each column, and takes
-// their dot products.
-Matrix narrow_gram(const Design& design, const Vector& weights, const Frame& frame) {
-  constexpr Index kStretch = 248;  // Not a power of two, whose columns would evict each other.
-  const Index width = width_of(design, frame);
-  const Index chosen = std::ssize(frame.features);
-  const int tasks = threads_for(design.rows() * (width + square(width) / 16));
-  std::vector<Matrix> partials(tasks);
-  parallel(tasks, [&](int task) {
-    const Range mine = share(design.rows(), task, tasks);
-    const Index stretch = std::min(kStretch, mine.size());
-    Matrix panel(stretch, width);
-    Vector products(4 * width);
-    const Rows<Dense<double>> columns{{panel.data(), stretch}, nullptr};
-    partials[task].setZero(width, width);
-    for (Index first = mine.begin; first < mine.end; first += stretch) {
-      const Index count = std::min(stretch, mine.end - first);
-      const BlockArray roots = weights.segment(first, count).array().sqrt();
-      design.visit([&](const auto& rows) {
-        for (Index i = 0; i < count; ++i) {
-          const auto row = rows[first + i];
-          for (Index j = 0; j < chosen; ++j) panel(i, j) = row.value(frame.features[j]);
-        }
-      });
-      for (Index j = 0; j < chosen; ++j) {
-        panel.col(j).head(count) = roots * (panel.col(j).head(count).array() - frame.shift[j]);
-      }
-      if (design.intercept()) panel.col(chosen).head(count) = roots;
-      panel.bottomRows(stretch - count).setZero();
-      for (Index top = 0; top < width; top += 4) {
-        const Range block{top, std::min(top + 4, width)};
-        multiply_block(columns, block, top, panel.data(), block.end, products.data());
-        partials[task].block(top, 0, block.size(), block.end) +=
-            RowMatrix::Map(products.data(), block.size(), block.end);
-      }
-    }
-  });
-  for (int task = 1; task < tasks; ++task) partials[0] += partials[task];
-  return std::move(partials[0]);
 }
 
 template <class Stored>
@@ -241,27 +193,18 @@ Gram sparse_gram(const Design& design, const Vector& weights, const Frame& frame
   return std::move(partials[0]);
 }
 
-void add_sparse_feature(SparseRow<double, std::uint32_t> column, double weight, Matrix& sums) {
-  for (Index a = 0; a < column.size; ++a) {
-    const double amount = weight * column.value(a);
-    const decltype(column) below{column.values + a, column.columns + a, column.size - a};
-    add_outer(below, &amount, 1, &sums(0, column.column(a)));
-  }
-}
-
 }  // namespace
 
 Gram gram(const Design& design, const Vector& weights, const Frame& frame) {
   if (design.is_sparse()) return sparse_gram(design, weights, frame);
   const Index width = width_of(design, frame);
-  if (width <= kFewColumns) return {narrow_gram(design, weights, frame), Matrix(width, 0), {}};
-  return {dense_gram<double>(design, weights, frame, Vector::Ones(width)), Matrix(width, 0), {}};
+  return {dense_gram<double>(design, {weights, frame, Vector::Ones(width)}), Matrix(width, 0), {}};
 }
 
 Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,
                              const Vector& sizes) {
   const Vector roots = (sizes.array() > 0).select(sizes.cwiseSqrt(), 1);
-  Matrix core = dense_gram<float>(design, weights, frame, roots.cwiseInverse());
+  Matrix core = dense_gram<float>(design, {weights, frame, roots.cwiseInverse()});
   const Index width = core.rows();
   for (Index j = 0; j < width; ++j) {
     core.col(j).tail(width - j).array() *= roots[j] * roots.tail(width - j).array();
@@ -269,45 +212,43 @@ Matrix single_precision_gram(const Design& design, const Vector& weights, const 
   return core;
 }
 
-Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights) {
-  constexpr Index kPanelFeatures = 256;
-  const auto frame_of = [&](Range range) {
-    Frame frame{Indices(range.size()), shift.segment(range.begin, range.size()), {}};
-    std::iota(frame.features.begin(), frame.features.end(), range.begin);
-    return frame;
-  };
-  std::optional<ColumnStore> store;
-  if (design.is_sparse())
-    store.emplace(design, frame_of({0, design.features()}).features, shift, false);
-
-  const int tasks = std::min(threads_for(design.work() * design.rows() / 32), 8);
-  const Vector ones = Vector::Ones(design.rows());
-  std::vector<Matrix> partials(tasks);
-  parallel(tasks, [&](int task) {
-    Matrix& sums = partials[task].setZero(design.rows(), design.rows());
-    Matrix panel(std::min(kPanelFeatures, design.features()) + 1, 0);
-    for (Index first = task * kPanelFeatures; first < design.features();
-         first += tasks * kPanelFeatures) {
-      checkpoint();
-      const Range range{first, std::min(first + kPanelFeatures, design.features())};
-      if (store) {
-        for (Index j = first; j < range.end; ++j) add_sparse_feature((*store)[j], weights[j], sums);
-        continue;
-      }
-      Vector scale = Vector::Zero(range.size() + 1);
-      scale.head(range.size()) = weights.segment(first, range.size()).cwiseSqrt();
-      gather_scaled(design, {0, design.rows()}, ones, frame_of(range), scale, panel);
-      sums.selfadjointView<Eigen::Lower>().rankUpdate(panel.topRows(range.size()).transpose());
+Matrix scatter(const Design& design, const Vector& weights, const Vector& shift, Targets targets) {
+  Frame frame{Indices(design.features()), shift, {}};
+  std::iota(frame.features.begin(), frame.features.end(), 0);
+  const Index width = design.columns();
+  const Index count = targets.cols();
+  Matrix sums;
+  if (!design.is_sparse()) {
+    sums = dense_gram<double>(design, {weights, frame, Vector::Ones(width), targets});
+  } else {
+    sums = sparse_gram(design, weights, frame).core;
+    if (count > 0) {
+      Vector weighted(targets.size());
+      as_table(weighted, count) = weights.asDiagonal() * targets;
+      sums.conservativeResize(width + count, width);
+      sums.bottomRows(count) =
+          as_table(design.multiply_transposed(weighted, count), count).transpose();
+      sums.bottomLeftCorner(count, shift.size()) -=
+          as_table(weighted, count).colwise().sum().eval().transpose() * shift.transpose();
     }
-  });
-  for (int task = 1; task < tasks; ++task) partials[0] += partials[task];
-  return std::move(partials[0]);
+  }
+  sums.topRows(width).triangularView<Eigen::StrictlyUpper>() = sums.topRows(width).transpose();
+  return sums;
 }
 
 void gather(const Design& design, Range block, const Vector& weights, const Frame& frame,
             Matrix& destination) {
-  destination.resize(width_of(design, frame), block.size());
-  gather_scaled(design, block, weights, frame, Vector::Ones(width_of(design, frame)), destination);
+  const Indices places = places_of(frame.features, design.features());
+  destination.setZero(width_of(design, frame), block.size());
+  design.visit([&](const auto& rows) {
+    for (Index i = block.begin; i < block.end; ++i) {
+      auto entries = destination.col(i - block.begin);
+      for_chosen(rows[i], frame.features, places,
+                 [&](Index place, double value) { entries[place] = value - frame.shift[place]; });
+      if (design.intercept()) entries[entries.size() - 1] = 1;
+      entries *= std::sqrt(weights[i]);
+    }
+  });
 }
 
 }  // namespace sgfast

@@ -28,6 +28,11 @@ constexpr Index kNarrowGram = 40;
 Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,
                              const Vector& sizes);
 
+// A' diag(weights) A whole, for all the features less a shift, and below it a row of
+// t' diag(weights) A for each column t of `targets`. It reads a dense design once.
+using Targets = Eigen::Map<const RowMatrix>;
+Matrix scatter(const Design& design, const Vector& weights, const Vector& shift, Targets targets);
+
 // Among the rows instead: the lower triangle of Z diag(weights) Z', where Z is X less its `shift`.
 Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights);
 

@@ -8,64 +8,47 @@
 
 namespace sgfast {
 
-class GramLasso {
- public:
-  // `sizes` sets the rounding error of each feature's products.
-  GramLasso(Matrix products, const Vector& sizes) : products_(std::move(products)) {
-    const Index features = sizes.size();
-    x_.setZero(features);
-    model_ = gram_model({products_.topLeftCorner(features, features), sizes,
-                         std::make_shared<CentredFactor>(), 4 * kEpsilon},
-                        x_);
-  }
-
-  // A row for each strength, which multiplies l2 and l1.
-  struct Path {
-    RowMatrix x;
-    Vector values;
-    Vector gaps;
-    Eigen::VectorXi rounds;
-  };
-  // Once a solve falls short of `tolerance`, the later gaps are left infinite.
-  Path path(const Vector& strengths, const Vector& l2, const Vector& l1, double tolerance) {
-    const Index count = strengths.size();
-    Path path{RowMatrix::Zero(count, x_.size()), Vector::Zero(count),
-              Vector::Constant(count, kInfinity), Eigen::VectorXi::Zero(count)};
-    for (Index k = 0; k < count && (k == 0 || gap_ <= tolerance * value_); ++k) {
-      path.rounds[k] = solve(strengths[k] * l2, strengths[k] * l1, tolerance);
-      path.x.row(k) = x_;
-      path.values[k] = value_;
-      path.gaps[k] = gap_;
-    }
-    return path;
-  }
-
- private:
-  // Returns the number of rounds that it took for the gap to fall to `tolerance` times the value.
-  Index solve(const Vector& l2, const Vector& l1, double tolerance) {
-    constexpr Index kMostRounds = 30;
-    constexpr Index kMostFaceSolves = 10;
-    const Index features = x_.size();
-    Vector terms(features + 1);
-    for (Index round = 1;; ++round) {
-      terms << x_, -1;
-      const Vector image = products_ * terms;
-      value_ = 0.5 * (terms.dot(image) + l2.dot(x_.cwiseAbs2())) + l1.dot(x_.cwiseAbs());
-      LassoSubproblem subproblem(*model_, image.head(features) + l2.cwiseProduct(x_), x_, l2, l1);
-      subproblem.solve(tolerance * value_, 1e-3, kMostFaceSolves);
-      gap_ = subproblem.decrease + subproblem.remaining;
-      const bool is_done = gap_ <= tolerance * value_ || round == kMostRounds;
-      x_ += subproblem.step();
-      value_ -= subproblem.decrease;
-      if (is_done) return round;
-    }
-  }
-
-  Vector x_;
-  double value_ = 0;
-  double gap_ = kInfinity;
-  Matrix products_;
-  std::unique_ptr<QuadraticModel> model_;
+// A row for each strength, which multiplies l2 and l1.
+struct LassoPath {
+  RowMatrix x;
+  Vector values;
+  Vector gaps;
+  Eigen::VectorXi rounds;
 };
+
+// `sizes` sets the rounding error of each feature's products. Once a gap stays above `tolerance`
+// times its value, the later ones are left infinite.
+inline LassoPath gram_lasso_path(const Matrix& products, const Vector& sizes,
+                                 const Vector& strengths, const Vector& unit_l2,
+                                 const Vector& unit_l1, double tolerance) {
+  constexpr int kMostRounds = 30;
+  constexpr Index kMostFaceSolves = 10;
+  const Index features = sizes.size();
+  const Index count = strengths.size();
+  LassoPath path{RowMatrix::Zero(count, features), Vector::Zero(count),
+                 Vector::Constant(count, kInfinity), Eigen::VectorXi::Zero(count)};
+  Vector terms = -Vector::Unit(features + 1, features);
+  auto x = terms.head(features);
+  const auto model = gram_model({products.topLeftCorner(features, features), sizes,
+                                 std::make_shared<CentredFactor>(), 4 * kEpsilon},
+                                Vector::Zero(features));
+  for (Index k = 0; k < count; ++k) {
+    const Vector l2 = strengths[k] * unit_l2;
+    const Vector l1 = strengths[k] * unit_l1;
+    for (bool is_done = false; !is_done;) {
+      const Vector image = products * terms;
+      const double value = 0.5 * (terms.dot(image) + l2.dot(x.cwiseAbs2())) + l1.dot(x.cwiseAbs());
+      LassoSubproblem subproblem(*model, image.head(features) + l2.cwiseProduct(x), x, l2, l1);
+      subproblem.solve(tolerance * value, 1e-3, kMostFaceSolves);
+      x += subproblem.step();
+      path.values[k] = value - subproblem.decrease;
+      path.gaps[k] = subproblem.decrease + subproblem.remaining;
+      is_done = ++path.rounds[k] == kMostRounds || path.gaps[k] <= tolerance * value;
+    }
+    path.x.row(k) = x;
+    if (!(path.gaps[k] <= tolerance * path.values[k])) break;
+  }
+  return path;
+}
 
 }  // namespace sgfast

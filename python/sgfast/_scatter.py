@@ -12,13 +12,22 @@ from .problems import LinearModel
 
 RESOLUTION = 1e-13  # The share of a sum of squares that is lost in the rounding of its terms.
 ROUNDING = 0.01 * RESOLUTION  # The error of a value that is computed from such sums, over its terms.
+# Whatever the order of the rows, the mean of every 17th lies within 4 standard deviations of the whole's.
+_STRIDE = 17
 
 
 def centring_shift(model: LinearModel) -> Array:
-    """The column means that can be removed without filling in a sparse X, or 0 without an intercept."""
-    return (
-        core.centring_shift(model._objective().moments()) if model.intercept else np.zeros(model.n_features)
-    )
+    """About the column means that can be removed without filling in a sparse X; 0 without an intercept."""
+    if not model.intercept:
+        return np.zeros(model.n_features)
+    if model._weights is None and not model._matrix.is_sparse and model.n_samples > 64 * _STRIDE:
+        model = model._with_rows(np.arange(0, model.n_samples, _STRIDE))
+    return core.centring_shift(model._objective().moments())
+
+
+def design_with_ones(model: LinearModel) -> Any:
+    design = model._matrix.design(True)
+    return design if model._rows is None else design.select(model._rows)
 
 
 def row_weights(model: LinearModel) -> Array:
@@ -61,16 +70,9 @@ class Scatter:
     @staticmethod
     def of(model: LinearModel, origin: Array | None = None) -> Scatter:
         origin = Scatter.origin_for(model) if origin is None else origin
-        weights, y = row_weights(model), net_targets(model)
-        design = model._matrix.design(True)
-        design = design if model._rows is None else design.select(model._rows)
-        y = y - origin[-1]
-        cross = design.multiply_transposed(weights * y, 1)
-        cross[:-1] -= origin[:-1] * cross[-1]
-
-        d = model.n_features
-        gram = core.shifted_gram(design, weights, origin[:-1])
-        sums = np.empty((d + 2, d + 2))
+        weights, y, d = row_weights(model), net_targets(model) - origin[-1], model.n_features
+        gram = core.scatter(design_with_ones(model), weights, origin[:-1], y[:, None])
+        sums, cross = np.empty((d + 2, d + 2)), gram[-1]
         sums[:d, :d] = gram[:d, :d]
         sums[d] = sums[:, d] = np.concatenate([cross[:d], [(weights * y * y).sum()], cross[d:]])
         sums[-1] = sums[:, -1] = np.concatenate([gram[d, :d], cross[d:], gram[d, d:]])

@@ -113,7 +113,7 @@ class _Information:
         for k, m in combinations_with_replacement(range(outputs), 2):
             weights = weights_of(k, m)
             sums[k::outputs, m::outputs] = sums[m::outputs, k::outputs] = sum(
-                sign * core.shifted_gram(self._design, part, self._shift)
+                sign * core.scatter(self._design, part, self._shift, np.empty((0, 0)))
                 for sign in (1, -1)
                 if (part := np.maximum(sign * weights, 0)).any()
             )

@@ -1,20 +1,30 @@
 """Least squares for any number of targets at once, from one matrix of products of X with itself."""
 
 import time
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._matrix import interleaved
 from .._native import core
-from .._path import result_from_sums
-from .._scatter import RESOLUTION, ROUNDING, net_targets, row_weights
+from .._path import result_from_sums, scatter_path
+from .._scatter import (
+    RESOLUTION,
+    ROUNDING,
+    Scatter,
+    centring_shift,
+    design_with_ones,
+    net_targets,
+    row_weights,
+)
 from .._validation import Array
 from .._variant import variant
-from ..methods import Newton
+from ..methods import Newton, ProxNewton
 from ..problems import LinearModel
 from ..problems.costs import Costs
 from ..result import Result
+from ..runs import Settings
 
 type Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
 
@@ -32,16 +42,22 @@ class Centred:
 
     def __init__(self, models: list[LinearModel]) -> None:
         self.model = model = models[0]
-        design = model._matrix.design(True)
-        self._design = design if model._rows is None else design.select(model._rows)
+        self._design = design_with_ones(model)
         self.weights, self.l2 = row_weights(model), model._l2[: model.n_features]
-        self.moments = model._objective().moments()
-        self.means = self.moments.mean * model.intercept
         self.targets = interleaved([net_targets(each) for each in models], np.float64).T
         self.target_means = (
             model.intercept * np.einsum("kn,n->k", self.targets, self.weights) / model._total_weight
         )
         self.targets -= self.target_means[:, None]
+
+    @cached_property
+    def _moments(self) -> Any:
+        return self.model._objective().moments()
+
+    @cached_property
+    def means(self) -> Array:
+        """Of the columns. `column_products` finds them without a pass of their own."""
+        return self._moments.mean * self.model.intercept
 
     def parameters(self, coef: Array) -> Array:
         """Each row of coefficients, and then the intercept that suits it if there is one."""
@@ -50,15 +66,17 @@ class Centred:
 
     def column_products(self) -> tuple[Array, Array, Array]:
         """X' X, y' X for each target, and the sums of squares that set their rounding errors."""
-        shift = core.centring_shift(self.moments) * self.model.intercept
-        sums = core.shifted_gram(self._design, self.weights, shift)
-        remaining = sums[-1, :-1] / sums[-1, -1] * self.model.intercept
-        products = sums[:-1, :-1] - sums[-1, -1] * np.outer(remaining, remaining)
-        return products, self.cross_products(self.targets), sums.diagonal()[:-1]
+        shift, d = centring_shift(self.model), self.model.n_features
+        sums = core.scatter(self._design, self.weights, shift, self.targets.T)
+        remaining = sums[d, :d] / sums[d, d] * self.model.intercept
+        self.means = shift + remaining
+        centred = np.outer(-remaining, sums[:, d]).T
+        centred += sums[:, :d]
+        return centred[:d], centred[d + 1 :], sums.diagonal()[:d]
 
     def row_products(self, scales: Array) -> Array:
         """The lower triangle of X diag(scales) X'."""
-        shift = core.centring_shift(self.moments) * self.model.intercept
+        shift = core.centring_shift(self._moments) * self.model.intercept
         products = core.row_gram(self._design, shift, scales)
         if (remaining := self.means - shift).any():
             overlaps = self._design.multiply(np.append(scales * remaining, 0.0), 1)
@@ -108,6 +126,18 @@ def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
     return results_within(tol, fits, start)
 
 
+def solve_lasso(model: LinearModel, tol: float) -> Result | None:
+    """None if a working set of the columns is quicker, or if `tol` is beyond the digits of the products."""
+    start, model = time.perf_counter(), model._compressed()
+    if model.n_samples < 2 * model.n_features or Costs(model).newton >= _TALL_PASSES:
+        return None
+    solved = scatter_path(model, np.ones(1), Scatter.of(model), Settings(tol=tol))
+    if len(solved.x) == 0:
+        return None
+    figures = solved.values.item(), solved.gaps.item(), solved.rounds.item()
+    return result_from_sums(solved.x[0], *figures, time.perf_counter() - start, ProxNewton())
+
+
 def results_within(tol: float, fits: list[Fit] | None, start: float) -> list[Result] | None:
     """None unless every fit meets `tol`. They share the time since `start`."""
     if not fits or not all(gap < tol * value for _, value, gap in fits):
@@ -133,7 +163,7 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     values = null_values - (coef * cross).sum(axis=1) / (2 * total)
     deviations = np.sqrt(2 * null_values)
     terms = (np.abs(coef) * roots).sum(axis=1) / total**0.5 + deviations
-    # The products with y are taken before X is centred.
+    # A sparse X is centred only after its products with y are taken.
     errors = ROUNDING * (terms**2 + deviations * np.abs(coef * data.means).sum(axis=1))
     if least < ROUNDING / tol or (errors >= tol * values).any():
         return data.corrected(coef, factor)

@@ -18,7 +18,7 @@ from ..runs import DEFAULT_TOL
 from ._base import mixed_penalty, parameters
 from ._kinds import Regressor
 from ._minimum_norm import shortest_solutions
-from ._normal_equations import results_within, solve_ridge
+from ._normal_equations import results_within, solve_lasso, solve_ridge
 from ._positive import solve_positive
 from ._reading import Data
 from ._side_by_side import Stop
@@ -163,6 +163,13 @@ class _FixedSparseRegressor(SparseRegressor, _SeveralTargets):
 
     def _penalty(self, total_weight: float) -> tuple[float, float]:
         return mixed_penalty(number("alpha", self.alpha), self.l1_ratio)
+
+    def _solve(
+        self, model: LinearModel, x0: Array | None, seed: int | None = None, stop: Stop | None = None
+    ) -> Result:
+        tol = self._direct_tol()
+        is_direct = tol > 0 and self.max_iter is None and model._has_l1 and model._has(Trait.LINEAR)
+        return (solve_lasso(model, tol) if is_direct else None) or super()._solve(model, x0, seed, stop)
 
 
 @parameters
