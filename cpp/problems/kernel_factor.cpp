@@ -27,7 +27,10 @@ KernelFactor::KernelFactor(LinearObjective& objective, const Kernel& kernel,
     const Vector shares = row_weights / total_;
     mean_ = design.multiply_transposed(shares);
     overlap = kernel.matrix.selfadjointView<Eigen::Lower>() * shares;
-    overlap.array() -= 0.5 * overlap.dot(shares);
+    // A constant stands in for the direction that centring takes away, which no gradient meets.
+    const double at_mean = overlap.dot(shares);
+    const double constant = std::max(kernel.matrix.diagonal().dot(shares) - at_mean, 0.0) / rows;
+    overlap.array() -= 0.5 * (at_mean + constant);
   }
   const double rescale = kernel.l2[0] / objective.l2()[0];
   Matrix system(rows, rows);
@@ -39,6 +42,7 @@ KernelFactor::KernelFactor(LinearObjective& objective, const Kernel& kernel,
     system(j, j) = 1 + std::max(system(j, j), 0.0);
   }
   factor_ = cholesky(system, system.diagonal(), 0);
+  blur_ = (8 * std::sqrt(rows) * kEpsilon + factor_.ridge) / factor_.weakest().eigenvalue;
   cost = 1 + std::pow(rows, 3) / (150 * design.work());
 }
 
@@ -60,11 +64,12 @@ void KernelFactor::apply(const Vector& gradient, Vector& result) const {
 
 // The subtraction in `apply` loses digits in proportion to what the penalty alone would allow.
 double KernelFactor::decrement_limit(const Vector& gradient) const {
+  const double last = objective_.intercept() ? gradient[gradient.size() - 1] : 0;
+  const double by_penalty = (gradient - last * mean_).cwiseAbs2().dot(inverse_l2_);
+  if (!(blur_ < 0.1)) return by_penalty + square(last) / total_;
   Vector step;
   apply(gradient, step);
-  const Vector centred = gradient - gradient[gradient.size() - 1] * mean_;
-  return std::abs(gradient.dot(step)) +
-         (100 * kEpsilon + factor_.ridge) * centred.cwiseAbs2().dot(inverse_l2_);
+  return std::abs(gradient.dot(step)) / (1 - blur_) + (100 * kEpsilon + factor_.ridge) * by_penalty;
 }
 
 }  // namespace sgfast

@@ -30,6 +30,7 @@ class KernelFactor final : public Preconditioner {
   Vector mean_;        // Of each column under the rows' weights; 0 without an intercept.
   Vector inverse_l2_;  // 0 for the intercept.
   Factor factor_;
+  double blur_;  // The share of the weakest curvature that may be rounding error.
 };
 
 }  // namespace sgfast

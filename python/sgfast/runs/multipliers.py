@@ -42,6 +42,7 @@ class MultiplierRun(Run):
             smooth = smooth._with_rows(np.flatnonzero(self._is_kept))
         self._share = share = smooth._total_weight / problem._total_weight
         self._smooth = smooth._with_penalty(problem.l2 * mu / share, problem.l1 / share)
+        self._smooth._needs_exact_predictions = True  # Their errors reach the multipliers times 1 / mu.
         self._inner = self._smooth._automatic_run(Settings(x / mu, tol, self.settings.seed))
 
     @property
@@ -68,8 +69,8 @@ class MultiplierRun(Run):
         constant = np.average(np.logaddexp(0, self._logits[self._is_kept]), weights=self._smooth._weights)
         bound, value = unit * (smooth.value * (1 - smooth.gap) - constant), self._best[0]
         # Rounding can hide a smooth problem's gap along a nearly flat direction. This shows that it has.
-        if bound <= value * (1 + 1e-12) + self._rounding_level:
-            self._lower_bound = max(self._lower_bound, bound)
+        ceiling = value * (1 + 1e-12) + self._rounding_level
+        self._lower_bound = max((each for each in (self._lower_bound, bound) if each <= ceiling), default=0.0)
 
         gap = value - self._lower_bound
         margin = 0.1 if problem._is_unpenalised else 1.0  # For what it may hide unseen.
