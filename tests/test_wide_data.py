@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import SMOOTH_LOSSES, Reference, assert_optimal, small_problem
+from reference import SMOOTH_LOSSES, Reference, assert_optimal, draw_targets, small_problem
 from scipy import sparse
 from sklearn import svm
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -136,3 +136,47 @@ def test_classes_fitted_side_by_side_equal_those_fitted_in_turn(kind, monkeypatc
 def test_rows_needs_a_ridge():
     with pytest.raises(ValueError, match="needs l2 > 0"):
         sg.minimize(small_problem("logistic").model(), sg.LBFGS("rows"))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("loss", "passes"), [("squared_hinge", 120), ("hinge", 500)])
+def test_a_weakly_penalised_margin_on_few_rows_takes_few_passes(loss, passes, layout):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 800)) * (rng.random((400, 800)) < 0.2)
+    result = sg.minimize(sg.LinearModel(layout(X), X[:, :50].sum(axis=1) > 0, loss=loss, l2=1e-4))
+    assert result.converged
+    assert result.n_passes < passes
+
+
+@pytest.mark.parametrize(("overlap", "preconditioner"), [(0, "diagonal"), (1, "sampled")])
+def test_uncorrelated_columns_need_no_factor(overlap, preconditioner):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(1500, 401))
+    X = (Z[:, 1:] + overlap * Z[:, :-1] + 3) * rng.lognormal(size=400)
+    y = Z[:, :20].sum(axis=1) + 9 * rng.normal(size=1500) > 0
+    model = sg.LinearModel(X, y, loss="logistic", l2=0.01)
+    result = sg.minimize(model)
+    assert result.method.preconditioner == preconditioner
+    assert result.fun == pytest.approx(sg.minimize(model, sg.Newton(), tol=1e-12).fun, rel=1e-8)
+
+
+def two_huge_columns(rng):
+    return rng.normal(size=(20, 70)) * np.append(10 ** rng.uniform(6, 9, 2), np.ones(68))
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared", "hinge"])
+def test_another_method_takes_over_from_a_kernel_that_is_lost_in_rounding(loss):
+    for rng in map(np.random.default_rng, range(12)):
+        reference = Reference(two_huge_columns(rng), draw_targets(rng, loss, np.zeros(20)), loss, l2=1e-3)
+        assert_optimal(reference, sg.minimize(reference.model()))
+
+
+@pytest.mark.filterwarnings("ignore::sgfast.ConvergenceWarning")
+def test_such_a_kernel_confirms_no_gap():
+    for rng in map(np.random.default_rng, range(130)):
+        model = sg.LinearModel(two_huge_columns(rng), np.sign(rng.normal(size=20)), loss="logistic", l2=1e-3)
+        best = sg.minimize(model, sg.Newton(), tol=1e-12)
+        for noise, tol in [(0.1, 1e-2), (0.01, 1e-4)]:
+            x0 = best.x * (1 + noise * rng.normal(size=71))
+            result = sg.minimize(model, sg.LBFGS("kernel"), x0=x0, tol=tol, max_iter=100)
+            assert not result.converged or result.fun * (1 - tol) <= best.fun

@@ -51,6 +51,7 @@ void bind_estimators(py::module_& module) {
       .def(py::init(
           [](const Matrix& lower, const Vector& sizes) { return cholesky(lower, sizes, 0); }))
       .def("least_eigenvalue", [](const Factor& factor) { return factor.weakest().eigenvalue; })
+      .def("lower", &Factor::unscaled_lower)
       .def("solve", &Factor::solve_rows, ReleaseGil());
   module.def("centring_shift", &ColumnMoments::shift);
   module.def("restart_from", &BatchSolver::restart_from, ReleaseGil());

@@ -57,6 +57,12 @@ Matrix Factor::solve_rows(Matrix right_sides) const {
   return right_sides *= scale.asDiagonal();
 }
 
+RowMatrix Factor::unscaled_lower() const {
+  RowMatrix result = lower.triangularView<Eigen::Lower>();
+  result.array().colwise() *= (scale.array() > 0).select(scale.array().inverse(), 0);
+  return result;
+}
+
 Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge) {
   constexpr double kHopeless = 1e20;
   const Index size = matrix.rows();

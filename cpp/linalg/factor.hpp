@@ -20,6 +20,9 @@ struct Factor {
   // For a right side in each row. Not after round_to_single.
   Matrix solve_rows(Matrix right_sides) const;
 
+  // The triangle R with R R' = M. Not after round_to_single.
+  RowMatrix unscaled_lower() const;
+
   // Turns noise of unit covariance into noise of covariance inverse(M).
   Vector colour(const Vector& noise) const;
 

@@ -22,6 +22,7 @@ from .problems import LinearModel
 from .problems.base import Trait
 from .problems.costs import Costs
 from .problems.narrowing import Narrowing
+from .problems.row_space import with_row_space
 from .result import History, Result, Status
 from .runs import DEFAULT_TOL, Run, Settings
 from .runs.batch import BatchRun
@@ -189,6 +190,8 @@ def fits_along(
         for x, value, gap, rounds in zip(points, *figures, strict=True):
             yield result_from_sums(x, value, gap, rounds, solved.seconds / len(points), ProxNewton())
 
+    if method is None:
+        (problem,) = with_row_space([problem], len(strengths) - len(points))
     reusable: BatchRun | None = None
     is_cold = not points
     for strength in strengths[len(points) :]:

@@ -24,6 +24,7 @@ from ..losses import Loss
 from ..methods import Method
 from ..problems import LinearModel
 from ..problems.narrowing import Narrowing
+from ..problems.row_space import with_row_space
 from ..result import ConvergenceWarning, Result, State, Status
 from . import _lazy
 from ._reading import Data, DataReader
@@ -194,7 +195,9 @@ class LinearEstimator(DataReader):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
-        pairs = zip(models, starts, strict=True)
+        pairs = zip(
+            with_row_space(models, len(models)) if self._method is None else models, starts, strict=True
+        )
         if self._method is not None or self.verbose or not are_better_apart(models):
             return [self._solve(*pair) for pair in pairs]
         return side_by_side([partial(self._solve, *pair, self._seed()) for pair in pairs])

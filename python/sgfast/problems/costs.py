@@ -5,11 +5,13 @@ too large to hold as infinite.
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 from ..losses import squared
 from .base import Trait
 from .linear import LinearModel
+from .memory import fits_in_memory
 
 _TRIFLE = 2e6
 LARGEST_FACTOR = 6000  # Rows and columns.
@@ -23,11 +25,19 @@ class Costs:
         self._problem = problem
         self._is_sparse = problem._matrix.is_sparse
         self._length = problem._row_length + 1
-        self._eliminated = problem._design().eliminable_features() if self._is_sparse else 0
         reading = problem.n_samples * (8 + self._length / (1 if self._is_sparse else 5))
         # With far more features than entries, the work on vectors is most of a pass.
         self._pass = reading * (1 + problem.n_outputs / 4) + 8 * problem.size
         self._rebuilds = 1 if problem.loss == squared else 3
+
+    @cached_property
+    def _eliminated(self) -> int:
+        return self._problem._design().eliminable_features() if self._is_sparse else 0
+
+    @property
+    def trifle(self) -> float:
+        """About what it costs to start and end a run."""
+        return _TRIFLE / self._pass
 
     @property
     def sampled(self) -> float:
@@ -71,6 +81,18 @@ class Costs:
         gram = problem.n_samples * (self._length + self._length**2 / (2 if self._is_sparse else 100))
         work = max(1, math.comb(problem.n_outputs, 2)) * gram + size**3 / _CHOLESKY_SPEED
         return 0.0 if work < _TRIFLE / 20 else work / self._pass
+
+    @property
+    def row_space(self) -> float:
+        """Building a `RowSpace`. It is infinite where one would not make the passes much shorter."""
+        problem = self._problem
+        rows, features = problem.n_samples, problem.n_features
+        is_wide = rows <= min(features / 5, LARGEST_FACTOR) and rows * features > _TRIFLE / 10
+        if not (is_wide and problem._is_ridge and problem._is_convex):
+            return math.inf
+        if problem._has_l1 or self._is_sparse or problem._needs_exact_predictions or not fits_in_memory(rows):
+            return math.inf
+        return (rows**2 * features / 100 + rows**3 / _CHOLESKY_SPEED) / self._pass
 
     @property
     def has_few_rows(self) -> bool:

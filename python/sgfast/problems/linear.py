@@ -45,6 +45,9 @@ class LinearModel(Problem):
         offset: Added to each prediction; shaped (rows, K) for softmax.
     """
 
+    _row_space: Any = None  # A `RowSpace`, which the variants of one path or estimator may share.
+    _needs_exact_predictions = False  # Which rules out a `RowSpace`.
+
     def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
         if cls is LinearModel and is_dask(X):
             return super().__new__(PiecewiseModel)  # type: ignore[return-value]

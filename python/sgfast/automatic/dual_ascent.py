@@ -1,0 +1,65 @@
+"""When to try `SDCA` first, and for how many passes a digit. The numbers are fits to measurements."""
+
+import math
+
+import numpy as np
+
+from ..losses import hinge, logistic, squared_hinge
+from ..methods import SDCA
+from ..problems import LinearModel
+from ..problems.costs import LARGEST_FACTOR, Costs
+from ..runs import DEFAULT_TOL, Settings
+from .symptoms import seems_uncorrelated, weakness_of
+
+DIGITS = 6  # A method may spend what its successor would cost, spread over about this many digits.
+
+
+def may_use_dual(problem: LinearModel, settings: Settings) -> bool:
+    return settings.x0 is None and all(map(problem._has, SDCA.needs))
+
+
+def has_free_rows(problem: LinearModel) -> bool:
+    """So few that each can meet a margin almost apart from the others, however weak the penalty."""
+    return problem.n_samples <= 1.7 * problem.n_features
+
+
+def dual_patience(problem: LinearModel, settings: Settings, costs: Costs) -> float:
+    """0 where it is not worth a try."""
+    if not may_use_dual(problem, settings):
+        return 0
+    rows, features, is_sparse = problem.n_samples, problem.n_features, problem._matrix.is_sparse
+    weakness, factor_cost = weakness_of(problem), costs.best_factor[0]
+    if problem.loss in (hinge, squared_hinge) and has_free_rows(problem):
+        if is_sparse or seems_uncorrelated(problem):
+            return 240 if problem.loss == hinge else 120 if weakness > 100 or features > 5 * rows else 15
+        if problem.loss == hinge:
+            return 70
+
+    if not costs.favours_diagonal:
+        passes = _expected_passes(problem, weakness, settings)
+        if problem.loss == hinge:  # The alternative builds a factor or two for each of a dozen problems.
+            return 60 if passes < 40 + 8 * factor_cost + 4 * costs.trifle else 0
+        return factor_cost / DIGITS if passes < 2 * factor_cost - 10 else 0
+
+    weakest = 100.0
+    if is_sparse and features > 5 * rows:  # The rows barely overlap.
+        weakest = 1e12
+    elif is_sparse and LARGEST_FACTOR < rows < features and problem.loss == logistic:
+        weakest = 1e5  # Most rows end far on the right side, and need few visits.
+    if weakness >= weakest:
+        return 0
+    if problem.loss == hinge:
+        return 60
+    # On wide data, a weak penalty slows conjugate gradients about as much.
+    return min(5 + math.sqrt(weakness), 25) if features > rows and problem.n_outputs == 1 else 5
+
+
+def _expected_passes(problem: LinearModel, weakness: float, settings: Settings) -> float:
+    """On tall data. Where one class is rare, few rows stay in play."""
+    digits = -math.log10(min(max(settings.tol or DEFAULT_TOL, DEFAULT_TOL), 1e-2))
+    if problem.loss in (logistic, hinge, squared_hinge):
+        share = np.count_nonzero(problem._y > 0) / problem.n_samples
+        weakness *= max(4 * share * (1 - share), 0.1)
+    if problem.loss == hinge:
+        return 2 * digits + weakness * digits**3 / 6
+    return digits * (1 + 3 * math.sqrt(weakness)) * (1 if problem.n_outputs == 1 else 3.5)

@@ -1,0 +1,106 @@
+"""The methods to try in turn, each with the passes it may take before the next takes over.
+
+A method gets as many again for each digit that it gains.
+"""
+
+import math
+from collections.abc import Iterator
+
+from ..losses import Softmax, hinge, logistic, squared, squared_hinge
+from ..methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG, ProxNewton
+from ..methods.curvature import wants_every_digit
+from ..problems import LinearModel
+from ..problems.base import Trait
+from ..problems.costs import Costs
+from ..runs import Run, Settings
+from .dual_ascent import DIGITS, dual_patience, has_free_rows, may_use_dual
+from .symptoms import has_uneven_rows, seems_uncorrelated, weakness_of
+lazy from ..runs.reduced import ReducedRun
+
+type Plan = Iterator[tuple[Method, float]]
+
+_FAIR_PASSES = 40  # For each digit, with a diagonal that suits the data.
+_FEW_PASSES = 15  # In all. Hardly any fit takes fewer.
+_UNTIL_STALLED = 1e100
+
+
+def candidates(problem: LinearModel, settings: Settings) -> Plan:
+    if problem._has_l1:
+        yield AugmentedLagrangian() if problem.loss == hinge else ProxNewton(), math.inf
+    costs = Costs(problem)
+    if costs.row_space < math.inf and (settings.tol is None or settings.tol > 1e-12):
+        yield from _through_the_rows(problem, settings, costs)
+    if problem.loss == hinge:
+        if patience := dual_patience(problem, settings, costs):
+            yield SDCA(), patience
+        yield AugmentedLagrangian(), math.inf
+
+    # Rows beyond the margin add nothing to the Hessian, and any factor is soon out of date.
+    is_cheap = costs.newton < (6 if problem.loss == squared_hinge and problem._matrix.is_sparse else 2)
+    if is_cheap and costs.has_few_rows:
+        yield LBFGS("kernel"), _FAIR_PASSES
+    if is_cheap or (wants_every_digit(problem, settings) and costs.best_factor[0] < math.inf):
+        yield Newton(), math.inf
+    if problem._is_ridge:
+        yield from _by_cheap_passes(problem, settings, costs)
+    yield from _by_curvature(problem, costs)
+
+
+class _InRowSpace(Method):
+    needs = (Trait.LINEAR, Trait.RIDGE, Trait.NO_L1)
+
+    def _run(self, problem: LinearModel, settings: Settings) -> Run:
+        return ReducedRun(problem, settings)
+
+
+def _through_the_rows(problem: LinearModel, settings: Settings, costs: Costs) -> Plan:
+    is_costly = costs.row_space > _FEW_PASSES and problem._row_space is None
+    if is_costly and problem.loss != hinge and seems_uncorrelated(problem):
+        is_dual = problem.n_outputs == 1 and may_use_dual(problem, settings)
+        yield SDCA() if is_dual else NewtonCG("diagonal"), costs.row_space / DIGITS
+    yield _InRowSpace(), _UNTIL_STALLED
+
+
+def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs) -> Plan:
+    """At most one method, for a penalty or columns that promise a quick end without a factor."""
+    factor_cost, is_tall = costs.best_factor[0], problem.n_samples > 5 * problem.n_features
+    if not may_use_dual(problem, settings):
+        strong = 0.3 if costs.favours_diagonal else 0.02
+    else:
+        strong = 0.02 if problem.loss == squared or problem.n_outputs > 1 else 0.002
+    if (is_tall and costs.favours_diagonal) or (factor_cost > _FEW_PASSES and weakness_of(problem) < strong):
+        yield LBFGS("diagonal"), 5
+        return
+    patience = dual_patience(problem, settings, costs)
+    prefers_dual = patience and problem.n_outputs == 1 and has_free_rows(problem)
+    if factor_cost > DIGITS and not prefers_dual and seems_uncorrelated(problem):
+        yield LBFGS("diagonal") if is_tall else NewtonCG("diagonal"), min(8 + factor_cost / 4, _FAIR_PASSES)
+    elif patience:
+        yield SDCA(), patience
+
+
+def _by_curvature(problem: LinearModel, costs: Costs) -> Plan:
+    factor_cost, factor = costs.best_factor
+    is_square = problem.n_samples <= problem.n_features < 1.5 * problem.n_samples
+    if (
+        problem.loss == squared_hinge
+        and is_square
+        and costs.newton < math.inf
+        and not problem._matrix.is_sparse
+    ):
+        yield Newton(), math.inf  # Each row that crosses the margin spoils an old factor.
+    if costs.favours_diagonal:
+        patience = factor_cost / DIGITS
+        by_products = NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000)))
+        # Under a saturating loss, long rows cut Newton steps short.
+        saturates = problem.loss == logistic or isinstance(problem.loss, Softmax)
+        if problem._is_ridge and patience > _FAIR_PASSES and saturates and has_uneven_rows(problem):
+            yield by_products, _FAIR_PASSES
+            yield LBFGS("rows", memory=5), min(patience, 5 * _FAIR_PASSES)
+        yield by_products, patience
+    if factor == "kernel":  # One column can dwarf the others in the rows' products, but not in a diagonal.
+        yield LBFGS("kernel"), _UNTIL_STALLED
+        yield NewtonCG("diagonal"), costs.newton / DIGITS
+    else:
+        yield LBFGS("sampled"), 30 + factor_cost + costs.newton
+    yield Newton(), math.inf
