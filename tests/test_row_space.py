@@ -121,3 +121,17 @@ def test_columns_a_billion_times_the_rest(loss, features):
     optimum = Reference(np.hstack([centred[:, :2], left * singular]), y, loss, l2=0.1).optimum()
     reference = Reference(X, y, loss, l2=0.1)
     assert_optimal(reference, sg.minimize(reference.model()), optimum=optimum)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_lifting_keeps_the_predictions_of_any_point(outputs):
+    X, y = wide_data("squared")
+    X[:, 0] *= 1e4
+    whole = sg.LinearModel(X, y, loss="squared", l2=np.geomspace(1, 100, FEATURES))
+    space = RowSpace(whole)
+    rows = space.model(whole)._matrix.values
+    small = np.random.default_rng(0).normal(size=(rows.shape[1] + 1, outputs))
+    large = space.lifted(small.ravel(), outputs).reshape(-1, outputs)
+    back = space.reduced(large.ravel(), outputs).reshape(-1, outputs)
+    assert_allclose(X @ large[:-1] + large[-1], rows @ small[:-1] + small[-1], atol=1e-7)
+    assert_allclose(rows @ back[:-1] + back[-1], rows @ small[:-1] + small[-1], atol=1e-7)

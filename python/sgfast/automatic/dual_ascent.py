@@ -32,8 +32,7 @@ def dual_patience(problem: LinearModel, settings: Settings, costs: Costs) -> flo
     if problem.loss in (hinge, squared_hinge) and has_free_rows(problem):
         if is_sparse or seems_uncorrelated(problem):
             return 240 if problem.loss == hinge else 120 if weakness > 100 or features > 5 * rows else 15
-        if problem.loss == hinge:
-            return 70
+        return 70 if problem.loss == hinge else 12
 
     if not costs.favours_diagonal:
         passes = _expected_passes(problem, weakness, settings)

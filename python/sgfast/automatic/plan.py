@@ -56,8 +56,8 @@ class _InRowSpace(Method):
 def _through_the_rows(problem: LinearModel, settings: Settings, costs: Costs) -> Plan:
     is_costly = costs.row_space > _FEW_PASSES and problem._row_space is None
     if is_costly and problem.loss != hinge and seems_uncorrelated(problem):
-        is_dual = problem.n_outputs == 1 and may_use_dual(problem, settings)
-        yield SDCA() if is_dual else NewtonCG("diagonal"), costs.row_space / DIGITS
+        is_dual = problem.loss in (logistic, squared_hinge) and may_use_dual(problem, settings)
+        yield SDCA() if is_dual else NewtonCG("diagonal"), 3 + costs.row_space / DIGITS
     yield _InRowSpace(), _UNTIL_STALLED
 
 
@@ -81,14 +81,6 @@ def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs) -> 
 
 def _by_curvature(problem: LinearModel, costs: Costs) -> Plan:
     factor_cost, factor = costs.best_factor
-    is_square = problem.n_samples <= problem.n_features < 1.5 * problem.n_samples
-    if (
-        problem.loss == squared_hinge
-        and is_square
-        and costs.newton < math.inf
-        and not problem._matrix.is_sparse
-    ):
-        yield Newton(), math.inf  # Each row that crosses the margin spoils an old factor.
     if costs.favours_diagonal:
         patience = factor_cost / DIGITS
         by_products = NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000)))
@@ -98,9 +90,10 @@ def _by_curvature(problem: LinearModel, costs: Costs) -> Plan:
             yield by_products, _FAIR_PASSES
             yield LBFGS("rows", memory=5), min(patience, 5 * _FAIR_PASSES)
         yield by_products, patience
-    if factor == "kernel":  # One column can dwarf the others in the rows' products, but not in a diagonal.
-        yield LBFGS("kernel"), _UNTIL_STALLED
-        yield NewtonCG("diagonal"), costs.newton / DIGITS
+    if factor == "kernel" or (costs.kernel < math.inf and not problem._matrix.is_sparse):
+        # It crawls or stalls if a few columns drown the rest in the rows' products.
+        yield LBFGS("kernel"), 4 * _FAIR_PASSES
+        yield NewtonCG("diagonal"), costs.newton / DIGITS if costs.sampled < math.inf else math.inf
     else:
         yield LBFGS("sampled"), 30 + factor_cost + costs.newton
     yield Newton(), math.inf

@@ -87,7 +87,7 @@ class Costs:
         """Building a `RowSpace`. It is infinite where one would not make the passes much shorter."""
         problem = self._problem
         rows, features = problem.n_samples, problem.n_features
-        is_wide = rows <= min(features / 5, LARGEST_FACTOR) and rows * features > _TRIFLE / 10
+        is_wide = rows <= min(features / 5, LARGEST_FACTOR) and features > 500
         if not (is_wide and problem._is_ridge and problem._is_convex):
             return math.inf
         if problem._has_l1 or self._is_sparse or problem._needs_exact_predictions or not fits_in_memory(rows):

@@ -30,8 +30,9 @@ class RowSpace:
         self._scales[self._kept] = 0
 
         products = core.row_gram(whole._design(), self._shift, self._scales)
-        # Centred rows depend on each other. A constant feature mends that, and the intercept keeps it at 0.
-        products += whole.intercept * products.diagonal().mean() / rows
+        # Centred rows depend on each other. A constant feature mends that, and is 0 at the optimum.
+        self._constant = whole.intercept * products.diagonal().mean() / rows
+        products += self._constant
         self._excess = RESOLUTION * products.diagonal()
         products.flat[:: rows + 1] += self._excess
         self._factor = core.Cholesky(products, products.diagonal())
@@ -71,7 +72,8 @@ class RowSpace:
         sums = sums.reshape(-1, outputs)
         coef = self._scales[:, None] * (sums[:-1] - np.outer(self._shift, sums[-1]))
         coef[self._kept] = table[rows:features]
-        return np.append(coef, table[features:] - np.einsum("j,jk->k", self._shift, coef))
+        intercepts = table[features:] + self._constant * sums[-1] - np.einsum("j,jk->k", self._shift, coef)
+        return np.append(coef, intercepts)
 
 
 def _scales(model: LinearModel) -> Array:

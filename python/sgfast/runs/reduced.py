@@ -64,5 +64,7 @@ class ReducedRun(Run):
             return self._answer._replace(verdict=verdict)
         inner, x = self._inner.finish(verdict), self.x
         value = self._spare_objective.value(x)
-        gap = relative_gap(value - inner.value * (1 - inner.gap), value, self._rounding_level)
-        return Answer(verdict, x, value, gap, inner.gap_is_bound)
+        gap = value - inner.value * (1 - inner.gap)
+        if self.tol * value < gap < math.inf:
+            self._rounding_level = self.problem._rounding_level(x)
+        return Answer(verdict, x, value, relative_gap(gap, value, self._rounding_level), inner.gap_is_bound)
