@@ -115,13 +115,40 @@ Matrix dense_gram(const Design& design, const Terms& terms) {
   return total;
 }
 
+struct Entry {
+  Index place;
+  double value;
+};
+
+// Adds weight * e e' to a lower triangle, where `entries` lists e in increasing places. It takes
+// several columns at a time, since every loop of a new length costs a mispredicted branch.
+[[gnu::noinline]] void add_outer_product(std::span<const Entry> entries, double weight,
+                                         Matrix& sums) {
+  const Index count = std::ssize(entries);
+  in_chunks<4>(0, count, [&](auto width, Index first) {
+    double* columns[width];
+    double amounts[width];
+    for (int a = 0; a < width; ++a) {
+      columns[a] = &sums(0, entries[first + a].place);
+      amounts[a] = weight * entries[first + a].value;
+    }
+    for (int b = 0; b + 1 < width; ++b) {
+      const auto [place, value] = entries[first + b];
+      for (int a = 0; a <= b; ++a) columns[a][place] += amounts[a] * value;
+    }
+    for (Index b = first + width - 1; b < count; ++b) {
+      const auto [place, value] = entries[b];
+      for (int a = 0; a < width; ++a) columns[a][place] += amounts[a] * value;
+    }
+  });
+}
+
 template <class Stored>
 void add_sparse_rows(const Rows<Stored>& rows, Range range, const Vector& weights,
                      const Frame& frame, const Indices& places, Gram& sums) {
   const Index width = sums.core.rows();
   const bool intercept = width > std::ssize(frame.features);
-  Indices columns(width + 1);
-  Vector values(width + 1);
+  std::vector<Entry> entries(width + 1);
   for (Index i = range.begin; i < range.end; ++i) {
     if (i % 1024 == 0) checkpoint();
     if (rows.selection != nullptr) {
@@ -131,40 +158,23 @@ void add_sparse_rows(const Rows<Stored>& rows, Range range, const Vector& weight
     const double weight = weights[i];
     if (weight == 0) continue;
     const auto row = rows[i];
-    Index count = 0;
+    std::size_t count = 0;
     Index eliminated = -1;
     for (Index k = 0; k < row.size; ++k) {
       if (const Index place = places[row.column(k)]; place >= 0) {
-        columns[count] = place;
-        values[count++] = row.value(k) - frame.shift[place];
+        entries[count++] = {place, row.value(k) - frame.shift[place]};
       } else if (frame.eliminated.contains(row.column(k))) {
         eliminated = k;
       }
     }
-    if (intercept) {
-      columns[count] = width - 1;
-      values[count++] = 1;
-    }
-    // Two columns at a time, so that each entry's place and value are loaded half as often.
-    Index a = 0;
-    for (; a + 1 < count; a += 2) {
-      double* const left = &sums.core(0, columns[a]);
-      double* const right = &sums.core(0, columns[a + 1]);
-      const double left_amount = weight * values[a];
-      const double right_amount = weight * values[a + 1];
-      left[columns[a]] += left_amount * values[a];
-      for (Index b = a + 1; b < count; ++b) {
-        const double value = values[b];
-        left[columns[b]] += left_amount * value;
-        right[columns[b]] += right_amount * value;
-      }
-    }
-    if (a < count) sums.core(columns[a], columns[a]) += weight * square(values[a]);
+    if (intercept) entries[count++] = {width - 1, 1};
+    const auto stored = std::span(entries).first(count);
+    add_outer_product(stored, weight, sums.core);
     if (eliminated < 0) continue;
     const Index level = row.column(eliminated) - frame.eliminated.begin;
     const double amount = weight * row.value(eliminated);
     sums.diagonal[level] += amount * row.value(eliminated);
-    for (Index b = 0; b < count; ++b) sums.border(columns[b], level) += amount * values[b];
+    for (const auto [place, value] : stored) sums.border(place, level) += amount * value;
   }
 }
 
