@@ -61,10 +61,10 @@ CASES = [
         Case("LogisticRegression", f"{shape} binary", NO_INTERCEPT, solvers=[*LIBLINEAR, {"solver": "lbfgs"}])
         for shape in ("csr", "csr-wide", "csr-hashed")
     ),
-    Case("LogisticRegression", "tall classes"),
+    *(Case("LogisticRegression", f"{shape} classes") for shape in ("tall", "wide")),
     Case("LogisticRegression", "csr classes float32", solvers=SOLVERS["LogisticRegression"][:2]),
     Case("LogisticRegression", "csr binary", {"l1_ratio": 1, **NO_INTERCEPT}, solvers=L1_SOLVERS),
-    *(Case("LinearSVC", data, NO_INTERCEPT) for data in ("tall classes", "csr binary")),
+    *(Case("LinearSVC", data, NO_INTERCEPT) for data in ("tall classes", "wide binary", "csr binary")),
     *(Case("LinearRegression", data) for data in ("tall real", "square real", "wide real", "tall targets")),
     *(Case("Ridge", f"{shape} real") for shape in ("tall", "square", "wide", "csr")),
     *(Case("Ridge", data) for data in ("tall real raw float32", "tall targets", "wide targets")),

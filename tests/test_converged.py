@@ -204,3 +204,12 @@ def test_dual_ascent_settles_an_intercept_that_common_words_can_mimic(data_folde
     result = sg.minimize(model, sg.SDCA(), max_epochs=40)
     assert result.converged
     assert result.fun == pytest.approx(sg.minimize(model, sg.NewtonCG()).fun, rel=2e-8)
+
+
+@pytest.mark.filterwarnings("ignore::sgfast.ConvergenceWarning")
+@pytest.mark.parametrize("weight", [1e-29, 1e-11])
+@pytest.mark.parametrize("nudge", [1e-14, 6e-17])
+def test_a_decrement_that_cancels_to_zero_is_no_proof(weight, nudge):
+    X = [[0.27152226, 0], [0.27152226 + nudge, 0.54304452]]
+    model = sg.LinearModel(X, [1, 1], loss="logistic", l2=1e-280, sample_weight=[1, weight])
+    assert not sg.minimize(model).converged

@@ -135,3 +135,13 @@ def test_lifting_keeps_the_predictions_of_any_point(outputs):
     back = space.reduced(large.ravel(), outputs).reshape(-1, outputs)
     assert_allclose(X @ large[:-1] + large[-1], rows @ small[:-1] + small[-1], atol=1e-7)
     assert_allclose(rows @ back[:-1] + back[-1], rows @ small[:-1] + small[-1], atol=1e-7)
+
+
+@pytest.mark.parametrize(("loss", "size"), [("squared_hinge", 1e130), ("tweedie", 1.0), ("hinge", 1e130)])
+@pytest.mark.filterwarnings("ignore::sgfast.ConvergenceWarning")
+def test_penalties_of_every_size_give_no_false_answer(loss, size):
+    rng = np.random.default_rng(0)
+    X, y = size * rng.normal(size=(5, 520)), draw_targets(rng, loss, np.zeros(5))
+    for l2 in 1e-280, 10 ** rng.uniform(-280, 130, 520):
+        result = sg.minimize(Reference(X, y, loss, l2=l2).model(), max_epochs=300)
+        assert result.fun < (1e-10 if result.converged else np.inf)

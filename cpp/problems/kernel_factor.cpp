@@ -69,7 +69,7 @@ double KernelFactor::decrement_limit(const Vector& gradient) const {
   if (!(blur_ < 0.1)) return by_penalty + square(last) / total_;
   Vector step;
   apply(gradient, step);
-  return std::abs(gradient.dot(step)) / (1 - blur_) + (100 * kEpsilon + factor_.ridge) * by_penalty;
+  return decrement(gradient, step) / (1 - blur_) + (100 * kEpsilon + factor_.ridge) * by_penalty;
 }
 
 }  // namespace sgfast

@@ -128,7 +128,7 @@ void CentredDiagonal::apply(const Vector& gradient, Vector& result) const {
 double CentredDiagonal::decrement_limit(const Vector& gradient) const {
   Vector scaled;
   scale(gradient, inverse_floor_, scaled);
-  return std::abs(gradient.dot(scaled));
+  return decrement(gradient, scaled);
 }
 
 void CentredFactor::apply(const Vector& gradient, Vector& result) const {
@@ -157,7 +157,7 @@ Vector CentredFactor::random_step(Random& random) const {
 double CentredFactor::decrement_limit(const Vector& gradient) const {
   Vector scaled;
   apply(gradient, scaled);
-  return std::abs(gradient.dot(scaled)) / floor;
+  return decrement(gradient, scaled) / floor;
 }
 
 void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
@@ -214,7 +214,7 @@ double ClassFactors::decrement_limit(const Vector& gradient) const {
   const double floor = is_ridge_ ? 0.02 : 1e-3;
   Vector scaled;
   apply(gradient, scaled);
-  return std::abs(gradient.dot(scaled)) / floor;
+  return decrement(gradient, scaled) / floor;
 }
 
 }  // namespace sgfast

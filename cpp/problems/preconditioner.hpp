@@ -8,6 +8,12 @@
 
 namespace sgfast {
 
+// gradient . step, and its rounding error. The terms of a column that lies far from 0 cancel with
+// the intercept's, and could leave exactly 0 by chance.
+inline double decrement(const Vector& gradient, const Vector& step) {
+  return std::abs(gradient.dot(step)) + kEpsilon * gradient.cwiseProduct(step).lpNorm<1>();
+}
+
 // The base class is the identity.
 class Preconditioner {
  public:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..losses import hinge, logistic, squared_hinge
 from ..methods import SDCA
+from ..methods.dual import overflows_dual
 from ..problems import LinearModel
 from ..problems.costs import LARGEST_FACTOR, Costs
 from ..runs import DEFAULT_TOL, Settings
@@ -15,7 +16,7 @@ DIGITS = 6  # A method may spend what its successor would cost, spread over abou
 
 
 def may_use_dual(problem: LinearModel, settings: Settings) -> bool:
-    return settings.x0 is None and all(map(problem._has, SDCA.needs))
+    return settings.x0 is None and all(map(problem._has, SDCA.needs)) and not overflows_dual(problem)
 
 
 def has_free_rows(problem: LinearModel) -> bool:

@@ -40,14 +40,18 @@ class AugmentedLagrangian(Method):
         return MultiplierRun(problem, self, settings)
 
 
+def overflows_dual(problem: LinearModel) -> bool:
+    """A dual step divides a row's squared norm by l2."""
+    weakest = float(np.min(problem.l2))
+    return weakest < 1e-15 and core.magnitude_range(problem._matrix.values)[0] ** 2 > 1e280 * weakest
+
+
 class _DualAscentRun(Run):
     problem: LinearModel
 
     def __init__(self, problem: LinearModel, method: SDCA, settings: Settings) -> None:
         super().__init__(problem, method, settings)
-        weakest = float(np.min(problem.l2))
-        # A dual step divides a row's squared norm by l2, which must not overflow.
-        if weakest < 1e-15 and core.magnitude_range(problem._matrix.values)[0] ** 2 > 1e280 * weakest:
+        if overflows_dual(problem):
             raise ValueError("l2 is too small beside X for SDCA; use Newton() or leave the method out")
         self._objective = problem._objective(settings)
         self.solver = core.SDCA(self._objective, problem._start(settings), settings.seed)

@@ -8,6 +8,8 @@ import math
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ..losses import squared
 from .base import Trait
 from .linear import LinearModel
@@ -91,6 +93,8 @@ class Costs:
         if not (is_wide and problem._is_ridge and problem._is_convex):
             return math.inf
         if problem._has_l1 or self._is_sparse or problem._needs_exact_predictions or not fits_in_memory(rows):
+            return math.inf
+        if np.max(problem.l2) > 1e30 * np.min(problem.l2):  # Some columns would underflow.
             return math.inf
         return (rows**2 * features / 100 + rows**3 / _CHOLESKY_SPEED) / self._pass
 

@@ -44,7 +44,7 @@ class RowSpace:
         """Whether the model has the same rows, and a multiple of the same penalty."""
         whole = self._whole
         has_rows = model._matrix is whole._matrix and model._rows is whole._rows
-        return has_rows and bool(np.abs(_scales(model) / _scales(whole) - 1).max() < 1e-14)
+        return has_rows and np.allclose(_scales(model), _scales(whole), rtol=1e-14, atol=0)
 
     def model(self, whole: LinearModel) -> LinearModel:
         model = variant(whole, _matrix=self._matrix, _rows=None, n_features=self._matrix.shape[1])
@@ -83,7 +83,9 @@ def _scales(model: LinearModel) -> Array:
 
 def with_row_space(models: list[LinearModel], fits: int) -> list[LinearModel]:
     """Models on one X, holding a `RowSpace` if so many fits of them would repay it."""
-    if fits < 2 or not models[0]._has(Trait.LINEAR) or Costs(models[0]).row_space >= _PASSES_OF_A_FIT * fits:
+    if fits < 2 or not models[0]._has(Trait.LINEAR):
+        return models
+    if Costs(models[0]._compressed()).row_space >= _PASSES_OF_A_FIT * fits:
         return models
     space = RowSpace(models[0])
     return [variant(model, _row_space=space) for model in models]

@@ -53,11 +53,8 @@ class ReducedRun(Run):
         if inner.verdict is None:
             return
         self._answer = answer = self.finish(inner.verdict)
-        is_borne_out = math.isfinite(answer.value) and answer.gap <= self.tol
-        self.verdict = inner.verdict if is_borne_out or inner.verdict.status is Status.NO_OPTIMUM else STALLED
-        start = self.problem._start(self.settings)
-        if self.verdict is STALLED and not answer.value < (value := self._spare_objective.value(start)):
-            self._answer = Answer(STALLED, start, value, 1.0)
+        is_borne_out = answer.gap <= self.tol or inner.verdict.status is Status.NO_OPTIMUM
+        self.verdict = inner.verdict if is_borne_out else STALLED
 
     def finish(self, verdict: Verdict) -> Answer:
         if self._answer:
@@ -65,6 +62,9 @@ class ReducedRun(Run):
         inner, x = self._inner.finish(verdict), self.x
         value = self._spare_objective.value(x)
         gap = value - inner.value * (1 - inner.gap)
-        if self.tol * value < gap < math.inf:
+        if not gap <= self.tol * value < math.inf:
+            start = self.problem._start(self.settings)
+            if not value <= (first := self._spare_objective.value(start)):  # Rounding has ruined the map.
+                return Answer(verdict, start, first, 1.0, True)
             self._rounding_level = self.problem._rounding_level(x)
         return Answer(verdict, x, value, relative_gap(gap, value, self._rounding_level), inner.gap_is_bound)
