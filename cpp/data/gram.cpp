@@ -222,7 +222,8 @@ Matrix single_precision_gram(const Design& design, const Vector& weights, const 
   return core;
 }
 
-Matrix scatter(const Design& design, const Vector& weights, const Vector& shift, Targets targets) {
+Matrix scatter(const Design& design, const Vector& weights, const Vector& shift,
+               const Targets& targets) {
   Frame frame{Indices(design.features()), shift, {}};
   std::iota(frame.features.begin(), frame.features.end(), 0);
   const Index width = design.columns();

@@ -31,7 +31,8 @@ Matrix single_precision_gram(const Design& design, const Vector& weights, const 
 // A' diag(weights) A whole, for all the features less a shift, and below it a row of
 // t' diag(weights) A for each column t of `targets`. It reads a dense design once.
 using Targets = Eigen::Map<const RowMatrix>;
-Matrix scatter(const Design& design, const Vector& weights, const Vector& shift, Targets targets);
+Matrix scatter(const Design& design, const Vector& weights, const Vector& shift,
+               const Targets& targets);
 
 // Among the rows instead: the lower triangle of Z diag(weights) Z', where Z is X less its `shift`.
 Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights);
