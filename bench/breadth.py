@@ -168,7 +168,7 @@ class Rivals:
             except TimeoutError, BrokenExecutor:
                 self.pool.kill_workers()  # Cyanure ignores a gentler signal.
                 self.pool = ProcessPoolExecutor(1, self.context)
-            except ValueError:  # This rival does not take such data.
+            except ValueError, MemoryError:  # This rival does not take such data.
                 continue
         return best
 
