@@ -225,3 +225,17 @@ def test_a_ridge_path_on_long_sparse_rows():
     path = sg.path(sg.LinearModel(features, y, loss="logistic", l2=1), [1e-2, 1e-4, 1e-6])
     best = sg.minimize(sg.LinearModel(features, y, loss="logistic", l2=1e-6), tol=1e-12)
     assert path.converged and path.results[-1].fun == pytest.approx(best.fun, rel=1e-8)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_one_tall_fit_from_the_sums_of_sorted_raw_rows(l1_ratio, weighted):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(9000, 12)) + np.sort(rng.normal(size=9000))[:, None]
+    raw, y = (Z + 1e4) * np.logspace(-2, 2, 12), Z[:, :4].sum(axis=1) + rng.normal(size=9000)
+    weights = rng.lognormal(size=9000) if weighted else None
+    ours = est.ElasticNet(0.01, l1_ratio=l1_ratio).fit(raw, y, weights)
+    theirs = linear_model.ElasticNet(0.01, l1_ratio=l1_ratio, tol=1e-13).fit(raw, y, weights)
+    assert ours.result_.n_passes == 0
+    assert_allclose(ours.predict(raw), theirs.predict(raw), atol=1e-6)
+    assert np.array_equal(ours.coef_ == 0, theirs.coef_ == 0)

@@ -195,9 +195,9 @@ class LinearEstimator(DataReader):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
-        pairs = zip(
-            with_row_space(models, len(models)) if self._method is None else models, starts, strict=True
-        )
+        if self._method is None:
+            models = with_row_space(models, len(models))
+        pairs = zip(models, starts, strict=True)
         if self._method is not None or self.verbose or not are_better_apart(models):
             return [self._solve(*pair) for pair in pairs]
         return side_by_side([partial(self._solve, *pair, self._seed()) for pair in pairs])

@@ -127,9 +127,9 @@ def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
 
 
 def solve_lasso(model: LinearModel, tol: float) -> Result | None:
-    """None if a working set of the columns is quicker, or if `tol` is beyond the digits of the products."""
+    """None if a solver is quicker, or if `tol` is beyond the digits of the products."""
     start, model = time.perf_counter(), model._compressed()
-    if model.n_samples < 2 * model.n_features or Costs(model).newton >= _TALL_PASSES:
+    if model.n_samples < 2 * model.n_features or not 0 < Costs(model).newton < _TALL_PASSES:
         return None
     solved = scatter_path(model, np.ones(1), Scatter.of(model), Settings(tol=tol))
     if len(solved.x) == 0:
