@@ -30,15 +30,16 @@ class Matrix:
     def is_sparse(self) -> bool:
         return self.starts is not None
 
-    def design(self, intercept: bool) -> Any:
+    def design(self, intercept: bool, rows: Any = None) -> Any:
+        if rows is not None:
+            return self.design(intercept).select(rows)
         if self.is_sparse:
             return core.Design(self.values, self.columns, self.starts, self.shape[1], intercept)
         return core.Design(self.values, intercept)
 
     def times(self, table: NDArray[np.float64], rows: Any = None) -> NDArray[np.float64]:
         """The predictions of a column of coefficients, and then an intercept, for each output."""
-        design = self.design(True) if rows is None else self.design(True).select(rows)
-        return design.multiply(table.ravel(), table.shape[1]).reshape(-1, table.shape[1])
+        return self.design(True, rows).multiply(table.ravel(), table.shape[1]).reshape(-1, table.shape[1])
 
     def narrowed(self, also: Any = (), most: int = 2**62) -> tuple[Matrix, Any]:
         """A sparse matrix on only the features that it stores and `also` those, and that list.

@@ -25,11 +25,6 @@ def centring_shift(model: LinearModel) -> Array:
     return core.centring_shift(model._objective().moments())
 
 
-def design_with_ones(model: LinearModel) -> Any:
-    design = model._matrix.design(True)
-    return design if model._rows is None else design.select(model._rows)
-
-
 def row_weights(model: LinearModel) -> Array:
     """The sample weights as they were given."""
     return np.ones(model.n_samples) if model._weights is None else model._weights * model._total_weight
@@ -71,7 +66,7 @@ class Scatter:
     def of(model: LinearModel, origin: Array | None = None) -> Scatter:
         origin = Scatter.origin_for(model) if origin is None else origin
         weights, y, d = row_weights(model), net_targets(model) - origin[-1], model.n_features
-        gram = core.scatter(design_with_ones(model), weights, origin[:-1], y[:, None])
+        gram = core.scatter(model._matrix.design(True, model._rows), weights, origin[:-1], y[:, None])
         sums, cross = np.empty((d + 2, d + 2)), gram[-1]
         sums[:d, :d] = gram[:d, :d]
         sums[d] = sums[:, d] = np.concatenate([cross[:d], [(weights * y * y).sum()], cross[d:]])

@@ -9,15 +9,7 @@ import numpy as np
 from .._matrix import interleaved
 from .._native import core
 from .._path import result_from_sums, scatter_path
-from .._scatter import (
-    RESOLUTION,
-    ROUNDING,
-    Scatter,
-    centring_shift,
-    design_with_ones,
-    net_targets,
-    row_weights,
-)
+from .._scatter import RESOLUTION, ROUNDING, Scatter, centring_shift, net_targets, row_weights
 from .._validation import Array
 from .._variant import variant
 from ..methods import Newton, ProxNewton
@@ -42,7 +34,7 @@ class Centred:
 
     def __init__(self, models: list[LinearModel]) -> None:
         self.model = model = models[0]
-        self._design = design_with_ones(model)
+        self._design = model._matrix.design(True, model._rows)
         self.weights, self.l2 = row_weights(model), model._l2[: model.n_features]
         self.targets = interleaved([net_targets(each) for each in models], np.float64).T
         self.target_means = (

@@ -262,8 +262,7 @@ class LinearModel(Problem):
         return trait in (Trait.GLM, Trait.LINEAR, Trait.ROWS, Trait.SAMPLES, Trait.GRADIENT)
 
     def _design(self) -> Any:
-        design = self._matrix.design(self.intercept)
-        return design if self._rows is None else design.select(self._rows)
+        return self._matrix.design(self.intercept, self._rows)
 
     def _objective(self, settings: Settings | None = None) -> Any:
         loss = self.loss._compiled(self.n_outputs)

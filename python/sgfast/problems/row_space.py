@@ -4,7 +4,7 @@ import numpy as np
 
 from .._matrix import Matrix
 from .._native import core
-from .._scatter import RESOLUTION, design_with_ones
+from .._scatter import RESOLUTION
 from .._validation import Array
 from .._variant import variant
 from .base import Trait
@@ -68,8 +68,8 @@ class RowSpace:
         pooled = np.vstack([table[:rows], np.zeros((features - rows + 1, outputs))])
         loads = self._factor.solve(self._matrix.times(pooled).T)
         loads += self._factor.solve(self._excess * loads)  # X must also predict what the excess did.
-        sums = design_with_ones(self._whole).multiply_transposed(loads.T.ravel(), outputs)
-        sums = sums.reshape(-1, outputs)
+        design = self._whole._matrix.design(True, self._whole._rows)
+        sums = design.multiply_transposed(loads.T.ravel(), outputs).reshape(-1, outputs)
         coef = self._scales[:, None] * (sums[:-1] - np.outer(self._shift, sums[-1]))
         coef[self._kept] = table[rows:features]
         intercepts = table[features:] + self._constant * sums[-1] - np.einsum("j,jk->k", self._shift, coef)
