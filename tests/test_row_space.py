@@ -64,7 +64,7 @@ def test_rows_whose_products_lose_digits(loss, flaw):
         case "twins":  # Some with other targets.
             X[20:] = X[:20]
         case "huge column":
-            X[:, 5] *= 1e6
+            X[:, 5] *= 1e7
         case "far origin":
             X += 1e5
         case "constant":
