@@ -233,3 +233,14 @@ def assert_optimal(reference, result, tol=1e-8, optimum=None):
     assert gap <= result.gap + 1e-10 + blur or not result.gap_is_bound, f"not a bound: {report}"
     assert abs(result.fun - value) <= (tol + blur) * value, f"fun should be {value}: {report}"
     assert gap >= -1e-8 - blur, f"the reference fell short: {report}"
+
+
+def word_counts(rows, words, classes, seed=0):
+    """Documents whose lengths span three decades, a tenth of them wrongly labelled."""
+    rng = np.random.default_rng(seed)
+    y, lengths = rng.integers(classes, size=rows), np.ceil(rng.lognormal(4, 1.3, rows)).astype(int)
+    documents = np.repeat(np.arange(rows), lengths)
+    ranks = (words ** rng.random(len(documents))).astype(int)
+    topical = (rng.random(len(documents)) < 0.3) * y[documents] * 7
+    X = sparse.csr_array((np.ones(len(documents)), (documents, (ranks + topical) % words)), (rows, words))
+    return X, np.where(rng.random(rows) < 0.1, rng.integers(classes, size=rows), y)

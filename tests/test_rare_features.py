@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from reference import word_counts
 from scipy import sparse
-from test_wide_data import word_counts
 
 import sgfast as sg
 

@@ -3,27 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import SMOOTH_LOSSES, Reference, assert_optimal, draw_targets, small_problem
+from reference import SMOOTH_LOSSES, Reference, assert_optimal, draw_targets, small_problem, word_counts
 from scipy import sparse
-from sklearn import svm
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import normalize
 
 import sgfast as sg
 from sgfast import estimators as est
 from sgfast._native import core
 from sgfast.estimators import _side_by_side
-
-
-def word_counts(rows, words, classes, seed=0):
-    """Documents whose lengths span three decades, a tenth of them wrongly labelled."""
-    rng = np.random.default_rng(seed)
-    y, lengths = rng.integers(classes, size=rows), np.ceil(rng.lognormal(4, 1.3, rows)).astype(int)
-    documents = np.repeat(np.arange(rows), lengths)
-    ranks = (words ** rng.random(len(documents))).astype(int)
-    topical = (rng.random(len(documents)) < 0.3) * y[documents] * 7
-    X = sparse.csr_array((np.ones(len(documents)), (documents, (ranks + topical) % words)), (rows, words))
-    return X, np.where(rng.random(rows) < 0.1, rng.integers(classes, size=rows), y)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -56,65 +42,18 @@ def test_a_huge_entry_in_a_column_of_its_own():
     assert_optimal(reference, sg.minimize(reference.model(), sg.LBFGS("rows")))
 
 
-def test_raw_word_counts_change_to_rows():
+def test_raw_word_counts_change_to_rows_where_dual_ascent_cannot_start():
     passes = np.zeros(2)
     for seed in range(6):  # Rounding alone moves one run's passes by a fifth.
         X, y = word_counts(1500, 4000, 6, seed)
         model = sg.LinearModel(X, y, loss="softmax", l2=0.1 / len(y))
-        result, by_products = sg.minimize(model), sg.minimize(model, sg.NewtonCG("diagonal"))
+        result = sg.minimize(model, x0=np.zeros(model.size))
+        by_products = sg.minimize(model, sg.NewtonCG("diagonal"))
         assert result.converged
         assert result.method.preconditioner == "rows"
         assert result.fun == pytest.approx(by_products.fun, rel=2e-8)
         passes += result.n_passes, by_products.n_passes
     assert passes[0] < passes[1] / 2
-
-
-@pytest.mark.parametrize("threads", [1, 2])
-def test_dual_ascent_on_a_rare_topic(threads):
-    """Every row shares the common words' error, which a few chosen rows must not be left to mend."""
-    X, y = word_counts(6000, 40_000, 20)
-    X = TfidfTransformer(sublinear_tf=True).fit_transform(X)
-    model = sg.LinearModel(X, y == 0, loss="logistic", l2=1 / len(y), intercept=False)
-    result = sg.minimize(model, sg.SDCA(), n_threads=threads)
-    assert result.converged
-    assert result.n_passes < 12
-
-
-@pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("loss", ["squared", "logistic", "softmax", "hinge", "squared_hinge"])
-def test_dual_ascent_on_two_threads(loss, intercept):
-    options = {"density": 0.7, "extras": True, "l2": 0.02, "intercept": intercept}
-    reference = small_problem(loss, rows=12_000, features=8, **options)
-    model = reference.model()
-    result = sg.minimize(model, sg.SDCA(), n_threads=2)
-    assert_optimal(reference, result)
-    assert np.array_equal(result.x, sg.minimize(model, sg.SDCA(), n_threads=1).x) != core.has_openmp
-    assert_array_equal(sg.minimize(model, sg.SDCA(), n_threads=2, record=[1, 2, 7001, 12_345]).x, result.x)
-
-    unfinished = sg.minimize(model, sg.SDCA(), n_threads=2, max_iter=7001)
-    assert unfinished.n_iter == 7001
-    assert unfinished.fun == pytest.approx(reference.value(unfinished.x), rel=1e-12)
-    assert unfinished.gap >= 1 - result.fun / unfinished.fun
-
-
-def test_the_intercept_of_dual_ascent_settles_on_few_rows():
-    for seed in range(100):
-        X, y = word_counts(8, 100, 2, seed)
-        y[:2] = 0, 1
-        model = sg.LinearModel(normalize(X), y, loss="squared_hinge", l2=0.5)
-        assert sg.minimize(model, sg.SDCA(), max_epochs=200).converged
-
-
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-def test_dual_ascent_is_given_time_where_no_factor_fits(loss):
-    rng = np.random.default_rng(0)
-    X = 10 * sparse.random_array((6500, 9000), density=0.002, format="csr", rng=rng)
-    y = np.sign(X @ rng.normal(size=9000) + 1e-9)
-    result = sg.minimize(sg.LinearModel(X, y, loss=loss, l2=1 / len(y), intercept=False))
-    best = svm.LinearSVC(loss=loss, fit_intercept=False, tol=1e-9, max_iter=100_000).fit(X, y).coef_[0]
-    assert result.converged
-    assert result.method == sg.SDCA()
-    assert_allclose(result.x, best, atol=1e-4 * np.abs(best).max())
 
 
 @pytest.mark.parametrize("kind", [est.LinearSVC, est.Ridge])

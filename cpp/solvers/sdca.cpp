@@ -6,38 +6,47 @@ namespace sgfast {
 namespace {
 
 constexpr double kOverRelaxation = 1.6;  // Anything below 2 still ascends.
-
-RowMetric dual_metric(LinearObjective& objective) {
-  Vector scale = objective.l2().cwiseInverse();
-  if (objective.design().intercept()) scale[scale.size() - 1] = 0;
-  return {std::move(scale), full_feature_shift(objective)};
-}
+constexpr double kWeak = 3;              // Short of this, it is the loss that limits a dual step.
 
 }  // namespace
 
 SDCA::SDCA(LinearObjective& objective, const Vector& x0, std::uint64_t seed)
     : objective_(objective),
       loss_(dynamic_cast<const DualLoss&>(objective.loss())),
-      metric_(dual_metric(objective)),
-      facts_(row_facts(objective, metric_)),
-      lanes_{{Vector::Zero(x0.size()), Vector::Zero(objective.outputs())}},
+      tether_(objective),
+      metric_(tether_.metric()),
+      lanes_{{.x = Vector::Zero(x0.size()), .imbalance = Vector::Zero(objective.outputs())}},
       duals_(Vector::Zero(objective.samples() * objective.outputs())),
       row_gaps_(Vector::Zero(objective.samples())),
-      priorities_(objective.samples(), seed) {
-  ++objective.passes;
-  if (!objective.design().intercept()) return;
+      priorities_(objective.samples(), seed),
+      next_balance_(3 * objective.samples()) {
+  const double mean_norm = measure_rows();
+  if (objective.intercept()) {
+    lanes_[0].x.tail(objective.outputs()) = x0.tail(objective.outputs());
+    intercept_reach_ = mean_norm + 100;
+  }
+  const Vector origin = Vector::Zero(objective.outputs());
+  const double weakness = mean_norm / objective.samples() * objective.curvature_at_constant(origin);
+  if (weakness > kWeak && tether_.attach(lanes_[0].x)) measure_rows();
+}
 
-  lanes_[0].x.tail(objective.outputs()) = x0.tail(objective.outputs());
+double SDCA::measure_rows() {
+  metric_ = tether_.metric();
+  facts_ = row_facts(objective_, metric_);
+  ++objective_.passes;
   double mean_norm = 0;
   for (const RowFacts& facts : facts_)
-    mean_norm += facts.weight * facts.image.norm / objective.samples();
-  intercept_reach_ = mean_norm + 100;
+    mean_norm += facts.weight * facts.image.norm / objective_.samples();
+  if (!objective_.intercept()) return mean_norm;
+
   // Stiff enough for the multiplier to settle quickly, and soft beside the rows' own norms.
-  intercept_scale_ = 5 + 0.1 * mean_norm;
+  intercept_scale_ =
+      5 + 0.1 * std::min(mean_norm, 10.0 * objective_.samples()) + intercept_share_ * mean_norm;
   for (RowFacts& facts : facts_) {
     facts.image.norm += kOverRelaxation * intercept_scale_;  // Its own part is not over-relaxed.
     facts.image.intercept += intercept_scale_;
   }
+  return mean_norm;
 }
 
 void SDCA::advance(Index count, Tolerance tolerance) {
@@ -49,8 +58,9 @@ void SDCA::advance(Index count, Tolerance tolerance) {
     // The lanes count as taking turns, so that a run can pause after any update.
     parallel(lanes, [&](int lane) {
       const Range mine{(todo.begin + lane) / lanes, (todo.end + lane) / lanes};
-      const IndexSpan part = order.subspan(lane * (order.size() / 2) + mine.begin, mine.size());
-      objective_.design().visit([&](const auto& rows) { run(rows, part, lanes_[lane], lanes); });
+      const IndexSpan part =
+          order.subspan(lane * (order.size() / 2), (order.size() + lane) / lanes);
+      visit_rows(part, mine, lanes_[lane], lanes);
     });
     objective_.passes += 1.0 * todo.size() / objective_.samples();
     updates += todo.size();
@@ -68,6 +78,7 @@ void SDCA::begin_round() {
   if (design.intercept())
     lanes_[0].x.tail(objective_.outputs()) += step * intercept_scale_ * lanes_[0].imbalance;
   noted_gap_ = row_gaps_.sum();
+  follow_tether();
   auto [focus, sweep] = priorities_.next_round(row_gaps_);
 
   // Lanes are joined as often as that stays a small part of the work.
@@ -84,6 +95,19 @@ void SDCA::begin_round() {
   const double repeats = std::min(16 * design.rows() / work, 8.0);
   for (int k = 1; k < repeats && std::ssize(sweep) < design.rows() && !is_shared; ++k)
     round_.push_back({priorities_.to_visit(sweep), 1});
+}
+
+// It is balanced ever more rarely, so that it cannot keep the run from settling.
+void SDCA::follow_tether() {
+  const double effort = std::exchange(lanes_[0].effort, 0) + std::exchange(lanes_[1].effort, 0);
+  if (updates >= next_balance_) {
+    const bool intercept_lags =
+        intercept_scale_ * lanes_[0].imbalance.squaredNorm() > 0.3 * effort && intercept_share_ < 1;
+    if (intercept_lags) intercept_share_ *= 4;
+    if (tether_.balance(noted_gap_, effort, lanes_[0].x) || intercept_lags) measure_rows();
+    next_balance_ = updates + updates / 8 + 2 * objective_.samples();
+  }
+  tether_.follow(lanes_[0].x);
 }
 
 // The second lane starts each shared stretch as a copy of the first.
@@ -113,13 +137,26 @@ void SDCA::end_round(Tolerance tolerance) {
   const double fall = noted < noted_gap_ ? std::pow(noted / noted_gap_, 0.8) : 1;
   // While its duals are 0, a row's gap is its loss.
   if (rough_value_ == 0) rough_value_ = noted;
-  const bool is_promising =
-      with_intercept_error(noted * fall, lanes_[0].imbalance) <= tolerance.at(rough_value_);
+  const bool is_promising = with_intercept_error(noted * fall + tether_.gap(lanes_[0].x),
+                                                 lanes_[0].imbalance) <= tolerance.at(rough_value_);
   if (is_promising || updates - surveyed_updates_ >= kMostPasses * objective_.samples()) survey();
 }
 
-template <class View>
-void SDCA::run(const View& rows, IndexSpan order, Lane& lane, int lanes) {
+void SDCA::visit_rows(IndexSpan order, Range todo, Lane& lane, int lanes) {
+  const Design& design = objective_.design();
+  const auto weights = RowMatrix::Map(lane.x.data(), design.features(), objective_.outputs());
+  if (BundledWalk::suits(design, objective_.outputs(), order)) {
+    if (todo.begin == 0) lane.bundles.emplace(design, order, metric_, weights);
+    return run(*lane.bundles, order, todo, lane, lanes);
+  }
+  design.visit([&](const auto& rows) {
+    RowWalk walk(rows, order, metric_, weights, design.lookahead());
+    run(walk, order, todo, lane, lanes);
+  });
+}
+
+template <class Walk>
+void SDCA::run(Walk& walk, IndexSpan order, Range todo, Lane& lane, int lanes) {
   const Index outputs = objective_.outputs();
   const Index entries = objective_.design().features() * outputs;
   const Index lookahead = objective_.design().lookahead();
@@ -129,11 +166,9 @@ void SDCA::run(const View& rows, IndexSpan order, Lane& lane, int lanes) {
   Vector prediction(outputs);
   Vector change(outputs);
   Vector imbalance = lane.imbalance;  // The lanes' own may share a cache line.
-  Prefetcher ahead;
-  for (Index position = 0; position < std::ssize(order); ++position) {
+  double effort = lane.effort;
+  for (Index position = todo.begin; position < todo.end; ++position) {
     if (position % 4096 == 0) checkpoint();
-    ahead.finish();
-    ahead = upcoming(rows, order, position, lookahead);
     if (position + lookahead < std::ssize(order)) {
       const Index next = order[position + lookahead];
       __builtin_prefetch(&facts_[next]);
@@ -143,7 +178,7 @@ void SDCA::run(const View& rows, IndexSpan order, Lane& lane, int lanes) {
     const Index i = order[position];
     const RowFacts& facts = facts_[i];
     double* const dual = &duals_[i * outputs];
-    dot(rows[i], x, outputs, prediction.data(), ahead);
+    walk.multiply(position, prediction.data());
     for (Index k = 0; k < outputs && has_intercept; ++k) prediction[k] += x[entries + k];
     objective_.add_offsets({i, i + 1}, prediction.data());
     const double weight = share * facts.weight;
@@ -153,13 +188,16 @@ void SDCA::run(const View& rows, IndexSpan order, Lane& lane, int lanes) {
     if (outputs == 1 && change[0] == 0) continue;
     for (Index k = 0; k < outputs; ++k) {
       dual[k] += change[k];
+      effort += weight * leverage * square(change[k]);
       change[k] *= lanes * weight;
       if (has_intercept) x[entries + k] += change[k] * facts.image.intercept;
       imbalance[k] += change[k];
     }
-    metric_.add(rows[i], change.data(), outputs, x, ahead);
+    walk.add(position, change.data());
   }
+  walk.pause();
   lane.imbalance = imbalance;
+  lane.effort = effort;
 }
 
 Vector SDCA::joined(Vector Lane::* part) const {
@@ -184,7 +222,8 @@ void SDCA::survey() {
   const Sums sums = objective_.design().sweep(&weights, outputs, visitor, nullptr);
   ++objective_.passes;
   rough_value_ = value = sums[0] + 0.5 * objective_.l2_product(weights, weights);
-  gap = with_intercept_error(std::max(sums[1], 0.0), joined(&Lane::imbalance));
+  gap =
+      with_intercept_error(std::max(sums[1], 0.0) + tether_.gap(weights), joined(&Lane::imbalance));
   surveyed_updates_ = updates;
   priorities_.note_check(row_gaps_);
 }

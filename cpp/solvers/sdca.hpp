@@ -1,7 +1,8 @@
 // Stochastic dual coordinate ascent: each update raises the dual objective in one row's variables.
 //
-// Invariant: the weights are sum_i s_i dual_i x_i / l2, so the duality gap is a sum over rows. Each
-// update notes its row's part, and a survey computes them all once they promise to be small enough.
+// Invariant: the weights are sum_i s_i dual_i x_i / l2, but for those on a Tether, so the duality
+// gap is a sum over rows and ties. Each update notes its row's part, and a survey computes them all
+// once they promise to be small enough.
 //
 // Two threads share a long stretch of distinct rows, as in CoCoA+ (Ma et al., 2015). Each has a
 // lane: a copy of the weights, in which its own changes count double to stand for those of the
@@ -14,9 +15,10 @@
 
 #include <deque>
 
-#include "problems/row_metric.hpp"
 #include "solvers/batch_solver.hpp"
 #include "solvers/row_priorities.hpp"
+#include "solvers/row_walk.hpp"
+#include "solvers/tether.hpp"
 
 namespace sgfast {
 
@@ -42,27 +44,35 @@ class SDCA {
  private:
   struct Lane {
     Vector x;
-    Vector imbalance;  // sum_i s_i dual_i
+    Vector imbalance;                    // sum_i s_i dual_i
+    double effort = 0;                   // In this round; see Tether::balance.
+    std::optional<BundledWalk> bundles;  // Through this stretch.
   };
   struct Stretch {
     Indices rows;
     int lanes;
   };
 
+  // Returns the mean norm of the rows.
+  double measure_rows();
   void begin_round();
+  void follow_tether();
   void end_stretch();
   void end_round(Tolerance tolerance);
-  template <class View>
-  void run(const View& rows, IndexSpan order, Lane& lane, int lanes);
+  void visit_rows(IndexSpan order, Range todo, Lane& lane, int lanes);
+  template <class Walk>
+  void run(Walk& walk, IndexSpan order, Range todo, Lane& lane, int lanes);
   Vector joined(Vector Lane::* part) const;
   double with_intercept_error(double rows_gap, const Vector& imbalance) const;
 
   LinearObjective& objective_;
   const DualLoss& loss_;
+  Tether tether_;
   RowMetric metric_;
   std::vector<RowFacts> facts_;
   double intercept_reach_ = 0;  // At least the inverse Hessian's entry for the intercept.
   double intercept_scale_ = 0;
+  double intercept_share_ = 0.01;  // Of the rows' mean norm, in that scale.
 
   Lane lanes_[2];  // The second matters only during a shared stretch.
   Vector duals_;
@@ -74,6 +84,7 @@ class SDCA {
   double noted_gap_ = 0;  // The sum of `row_gaps_` when the round began.
   double rough_value_ = 0;
   Index surveyed_updates_ = 0;
+  Index next_balance_;  // In updates.
 };
 
 }  // namespace sgfast

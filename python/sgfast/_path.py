@@ -14,8 +14,9 @@ from ._scatter import Scatter, ScatterPath
 from ._threads import checked_threads, using_threads
 from ._validation import LARGEST, Array, finite_array, integer, number, refuse_rows
 from ._watcher import Watcher
+from .automatic import starts_with_dual
 from .losses import hinge, squared
-from .methods import LBFGS, SDCA, Method, Newton, ProxNewton
+from .methods import LBFGS, Method, Newton, ProxNewton
 from .methods.preconditioners import is_named
 from .methods.sgd import mean_curvature
 from .problems import LinearModel
@@ -193,7 +194,7 @@ def fits_along(
     if method is None:
         (problem,) = with_row_space([problem], len(strengths) - len(points))
     reusable: BatchRun | None = None
-    is_cold = not points
+    was_slow = False
     for strength in strengths[len(points) :]:
         run: Run
         if reusable is not None and strength > 0:
@@ -203,15 +204,17 @@ def fits_along(
             _restart(run, _forecast(problem, strengths, points, guide), points[-1])
         else:
             model = problem._with_penalty(strength * problem.l2, strength * problem.l1)
-            settings = replace(settings, x0=None if is_cold else points[-1])
+            settings = replace(settings, x0=None)
+            # Dual ascent cannot use a start, and does better without one than a slow rival does with it.
+            if points and not (was_slow and method is None and starts_with_dual(model, settings)):
+                settings = replace(settings, x0=points[-1])
             chosen = method or _exact_where_cheap(model)
             run = model._automatic_run(settings) if chosen is None else chosen._checked_run(model, settings)
         result = drive(run, limits, Watcher())
         points.append(result.x)
         yield result
         reusable = _reusable(run) if result.converged and strength > 0 else None
-        # Dual ascent cannot use a start, and does better without one than the others do with it.
-        is_cold = isinstance(result.method, SDCA)
+        was_slow = result.n_passes > 5
 
 
 def scatter_path(problem: LinearModel, strengths: Array, scatter: Scatter, settings: Settings) -> ScatterPath:

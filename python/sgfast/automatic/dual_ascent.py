@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from ..losses import hinge, logistic, squared_hinge
+from .._native import core
+from ..losses import hinge, logistic, squared, squared_hinge
 from ..methods import SDCA
 from ..methods.dual import overflows_dual
 from ..problems import LinearModel
-from ..problems.costs import LARGEST_FACTOR, Costs
+from ..problems.costs import Costs
 from ..runs import DEFAULT_TOL, Settings
 from .symptoms import seems_uncorrelated, weakness_of
 
@@ -33,25 +34,27 @@ def dual_patience(problem: LinearModel, settings: Settings, costs: Costs) -> flo
     if problem.loss in (hinge, squared_hinge) and has_free_rows(problem):
         if is_sparse or seems_uncorrelated(problem):
             return 240 if problem.loss == hinge else 120 if weakness > 100 or features > 5 * rows else 15
-        return 70 if problem.loss == hinge else 12
+        return 70 if problem.loss == hinge else 15
 
     if not costs.favours_diagonal:
-        passes = _expected_passes(problem, weakness, settings)
+        # It gains from two threads at most, and a factor from all.
+        passes = _expected_passes(problem, weakness, settings) * math.sqrt(max(core.thread_limit() / 2, 1))
         if problem.loss == hinge:  # The alternative builds a factor or two for each of a dozen problems.
             return 60 if passes < 40 + 8 * factor_cost + 4 * costs.trifle else 0
-        return factor_cost / DIGITS if passes < 2 * factor_cost - 10 else 0
+        if problem.loss == squared_hinge:  # Each change of support outdates the factor.
+            factor_cost *= 2
+        return factor_cost / DIGITS if passes < factor_cost else 0
 
-    weakest = 100.0
-    if is_sparse and features > 5 * rows:  # The rows barely overlap.
-        weakest = 1e12
-    elif is_sparse and LARGEST_FACTOR < rows < features and problem.loss == logistic:
-        weakest = 1e5  # Most rows end far on the right side, and need few visits.
-    if weakness >= weakest:
-        return 0
     if problem.loss == hinge:
         return 60
+    if problem.loss != squared:  # Most rows end far on the right side, and need few visits.
+        return 0 if weakness > 1e5 and factor_cost < 1000 else 5 + 6 * math.log10(1 + weakness)
+    if is_sparse and features > 2 * rows:  # The rows barely overlap.
+        return min(5 + math.sqrt(weakness), 40)
+    if weakness >= 100:
+        return 0
     # On wide data, a weak penalty slows conjugate gradients about as much.
-    return min(5 + math.sqrt(weakness), 25) if features > rows and problem.n_outputs == 1 else 5
+    return 5 + math.sqrt(weakness) if features > rows else 5
 
 
 def _expected_passes(problem: LinearModel, weakness: float, settings: Settings) -> float:
@@ -61,5 +64,6 @@ def _expected_passes(problem: LinearModel, weakness: float, settings: Settings) 
         share = np.count_nonzero(problem._y > 0) / problem.n_samples
         weakness *= max(4 * share * (1 - share), 0.1)
     if problem.loss == hinge:
-        return 2 * digits + weakness * digits**3 / 6
-    return digits * (1 + 3 * math.sqrt(weakness)) * (1 if problem.n_outputs == 1 else 3.5)
+        return 2 * digits + min(weakness, weakness**0.6) * digits**3 / 6
+    effort = 2 if problem.loss == squared else 1.5 if problem.n_outputs > 1 else 1
+    return effort * digits * (1 + 1.7 * math.cbrt(weakness))

@@ -46,6 +46,10 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     yield from _by_curvature(problem, costs)
 
 
+def starts_with_dual(problem: LinearModel, settings: Settings) -> bool:
+    return may_use_dual(problem, settings) and isinstance(next(candidates(problem, settings))[0], SDCA)
+
+
 class _InRowSpace(Method):
     needs = (Trait.LINEAR, Trait.RIDGE, Trait.NO_L1)
 
@@ -68,7 +72,8 @@ def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs) -> 
         strong = 0.3 if costs.favours_diagonal else 0.02
     else:
         strong = 0.02 if problem.loss == squared or problem.n_outputs > 1 else 0.002
-    if (is_tall and costs.favours_diagonal) or (factor_cost > _FEW_PASSES and weakness_of(problem) < strong):
+    is_tall_and_sparse = is_tall and costs.favours_diagonal and problem._matrix.is_sparse
+    if is_tall_and_sparse or (factor_cost > _FEW_PASSES and weakness_of(problem) < strong):
         yield LBFGS("diagonal"), 5
         return
     patience = dual_patience(problem, settings, costs)

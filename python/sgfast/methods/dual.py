@@ -82,7 +82,7 @@ class _DualAscentRun(Run):
             return
         if reason := self.problem._lacks_optimum(solver.value, False):
             self.verdict = Verdict(Status.NO_OPTIMUM, reason)
-        elif min(solver.gap, solver.value) <= self.tol * solver.value + self._rounding_level:
+        elif min(solver.gap, solver.value) <= self.tol * solver.value + self._rounding_level < math.inf:
             self.verdict = self._verdict_at_infimum()
 
     def finish(self, verdict: Verdict) -> Answer:
