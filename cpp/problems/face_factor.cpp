@@ -7,7 +7,10 @@ namespace {
 
 constexpr double kChangeCost = 0.5;
 
-double fresh_cost(const FaceFactor::Face& face) { return face.l2.size() / 20.0; }
+// A large face's sweeps wait on memory, while its factor is threaded.
+double fresh_cost(const FaceFactor::Face& face) {
+  return std::min(face.l2.size() / 20.0, 15 + face.l2.size() / 200.0);
+}
 
 }  // namespace
 

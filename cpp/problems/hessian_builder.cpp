@@ -56,7 +56,11 @@ CentredHessian factor_gram(LinearForm& objective, const ColumnMoments& moments, 
     factor->level_scale = (diagonal > 0).select(diagonal.rsqrt(), 0);
     factor->coupling = std::move(sums.border);
     factor->coupling *= factor->level_scale.asDiagonal();
-    sums.core.selfadjointView<Eigen::Lower>().rankUpdate(factor->coupling, -1);
+    const Index width = sums.core.rows();
+    const Design levels_by_core(Dense<double>{factor->coupling.data(), width}, eliminated.size(),
+                                width, false);
+    const Frame whole{features_outside({}, width), Vector::Zero(width), {}};
+    if (width > 0) sums.core -= gram(levels_by_core, Vector::Ones(eliminated.size()), whole).core;
   }
   factor->core =
       cholesky(sums.core, sizes, std::max(least_ridge, is_single ? kSingleRidge : kDoubleRidge));

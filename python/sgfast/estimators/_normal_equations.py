@@ -23,6 +23,7 @@ type Fit = tuple[Array, float, float]  # The parameters, the objective and the g
 _LEAST_EIGENVALUE = 100 * RESOLUTION  # Of scaled products whose factor can still measure a gap.
 # What it costs to fit one target alone, in passes, beside the columns' products and beside the rows'.
 _TALL_PASSES, _WIDE_PASSES = 6, 20
+_LASSO_PASSES = 10
 
 
 class Centred:
@@ -121,7 +122,7 @@ def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
 def solve_lasso(model: LinearModel, tol: float) -> Result | None:
     """None if a solver is quicker, or if `tol` is beyond the digits of the products."""
     start, model = time.perf_counter(), model._compressed()
-    if model.n_samples < 2 * model.n_features or not 0 < Costs(model).newton < _TALL_PASSES:
+    if model.n_samples < 2 * model.n_features or not 0 < Costs(model).newton < _LASSO_PASSES:
         return None
     solved = scatter_path(model, np.ones(1), Scatter.of(model), Settings(tol=tol))
     if len(solved.x) == 0:
