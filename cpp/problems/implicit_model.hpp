@@ -15,8 +15,11 @@ inline double trace_of(const Vector& weights) {
 
 class ImplicitModel : public QuadraticModel {
  public:
-  // Where costs are uneven, a sweep is selective, and costs about half.
-  double face_cost(const Face& /*face*/) const override { return has_uneven_costs ? 16 : 8; }
+  // Where costs are uneven, a sweep is selective, and costs about half. The last face is settled,
+  // so one long solve, which is threaded, does the work of many sweeps.
+  double face_cost(const Face& face) const override {
+    return face.negligible < kInfinity ? 6 : has_uneven_costs ? 16 : 8;
+  }
 
   // The longest of a few fractions of the full step that still gains once coordinates are stopped
   // at 0, or else the step to where the first of them stops.
@@ -29,7 +32,8 @@ class ImplicitModel : public QuadraticModel {
     const auto done = [&](const ConjugateGradientState& state) {
       return state.iterations >= kMostProducts ||
              20 * crosses(state.step).count() > 40 + face.slopes.size() ||
-             state.iterations * state.last_decrease <= 0.05 * state.decrease;
+             (state.iterations * state.last_decrease <= 0.05 * state.decrease &&
+              2 * state.last_decrease <= face.negligible);
     };
     Vector full = conjugate_gradient(face.slopes, multiply, face_inverse(face), done).step;
     if (!crosses(full).any()) return full;

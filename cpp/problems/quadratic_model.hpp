@@ -21,15 +21,16 @@ class QuadraticModel {
 
   // A step in the coordinates of `face` that lowers slopes . d + d' (B + diag(l2)) d / 2, and
   // carries no coordinate with a sign past 0 from its `position`.
-  // All have an entry for each of `face`.
+  // The vectors have an entry for each of `face`.
   struct Face {
     Indices coordinates;
     Vector slopes;
     Vector l2;
     Vector position;  // 0 for a coordinate that may take either sign.
+    double negligible = kInfinity;  // If finite, a gain below which the caller will stop.
   };
   virtual Vector solve_face(const Face& face) = 0;
-  // What solve_face costs, in sweeps over the face, whose coordinates and l2 alone need be set.
+  // What solve_face costs, in sweeps over the face, whose slopes and position need not be set.
   virtual double face_cost(const Face& face) const = 0;
 
   // Corrects B with what a step did to the true gradient of the loss, if B is only approximate.

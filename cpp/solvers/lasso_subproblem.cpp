@@ -30,12 +30,13 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
     if (sweeps > 0 && model_.has_uneven_costs) favour_gainful_coordinates(scope);
     const double gain = sweep(scope);
     const bool may_be_last = decrease <= target;
-    const bool is_enough =
-        gain <= (may_be_last ? 0.1 * model_.sweep_share * target : roughness * decrease);
+    const double negligible = 0.1 * model_.sweep_share * target;
+    const bool is_enough = gain <= (may_be_last ? negligible : roughness * decrease);
     const Scope widest = may_be_last ? Scope::kAll : Scope::kLikely;
     if (scope >= widest) remaining = gain / model_.sweep_share;
 
     QuadraticModel::Face face = present_face();
+    if (may_be_last) face.negligible = negligible;
     const double face_cost = model_.face_cost(face);
     // A small gain may only mean slow progress, so a cheap solve is always worth trying.
     const bool owes_solve = is_enough && face_solves == 0 && face_cost < kCheapSolve;

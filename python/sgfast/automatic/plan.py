@@ -71,7 +71,7 @@ def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs) -> 
     if not may_use_dual(problem, settings):
         strong = 0.3 if costs.favours_diagonal else 0.02
     else:
-        strong = 0.02 if problem.loss == squared or problem.n_outputs > 1 else 0.002
+        strong = 0.02 if problem.loss == squared else 0.002
     is_tall_and_sparse = is_tall and costs.favours_diagonal and problem._matrix.is_sparse
     if is_tall_and_sparse or (factor_cost > _FEW_PASSES and weakness_of(problem) < strong):
         yield LBFGS("diagonal"), 5
