@@ -1,5 +1,4 @@
 #include <numeric>
-#include <optional>
 
 #include "base/parallel.hpp"
 #include "data/columns.hpp"
@@ -39,44 +38,58 @@ void add_dense_features(const Rows<Dense<Value>>& rows, Index count, Range featu
       });
 }
 
-}  // namespace
-
-Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights) {
-  const Index count = design.rows();
+// The threads take turns at stretches of features. Each calls make_adder() once, and then what
+// that returns with (stretch, its own next stretch, its sums).
+template <class MakeAdder>
+Matrix sum_over_features(const Design& design, Index side, MakeAdder make_adder) {
   const Index features = design.features();
-  std::optional<ColumnStore> store;
-  if (design.is_sparse()) {
-    Indices all(features);
-    std::iota(all.begin(), all.end(), 0);
-    store.emplace(design, all, shift, false);
-  }
-
-  const int tasks = std::min(threads_for(design.work() * count / 32), 8);
-  const Index side = store ? count : Panel<double>::padded(count);
+  const int tasks = std::min(threads_for(design.work() * design.rows() / 32), 8);
+  const Index stride = tasks * kPanelVectors;
+  const auto stretch = [&](Index first) {
+    return Range{std::min(first, features), std::min(first + kPanelVectors, features)};
+  };
   std::vector<Matrix> partials(tasks);
   parallel(tasks, [&](int task) {
-    Matrix& sums = partials[task].setZero(side, side);
-    Panel<double> panel(store ? 0 : count);
-    const auto stretch = [&](Index first) {
-      return Range{std::min(first, features), std::min(first + kPanelVectors, features)};
-    };
-    const Index stride = tasks * kPanelVectors;
+    partials[task].setZero(side, side);
+    auto add = make_adder();
     for (Index first = task * kPanelVectors; first < features; first += stride) {
       checkpoint();
-      design.visit([&](const auto& rows) {
-        if constexpr (std::decay_t<decltype(rows)>::kSparse) {
-          for (Index j = first; j < stretch(first).end; ++j)
-            add_sparse_feature((*store)[j], weights[j], sums);
-        } else {
-          add_dense_features(rows, count, stretch(first), stretch(first + stride), shift, weights,
-                             panel, sums);
-        }
-      });
+      add(stretch(first), stretch(first + stride), partials[task]);
     }
   });
   for (int task = 1; task < tasks; ++task) partials[0] += partials[task];
-  if (store) return std::move(partials[0]);
-  return partials[0].topLeftCorner(count, count).triangularView<Eigen::Lower>();
+  return std::move(partials[0]);
+}
+
+Matrix sparse_row_gram(const Design& design, const Vector& shift, const Vector& weights) {
+  Indices all(design.features());
+  std::iota(all.begin(), all.end(), 0);
+  const ColumnStore store(design, all, shift, false);
+  return sum_over_features(design, design.rows(), [&] {
+    return [&](Range features, Range /*upcoming*/, Matrix& sums) {
+      for (Index j = features.begin; j < features.end; ++j)
+        add_sparse_feature(store[j], weights[j], sums);
+    };
+  });
+}
+
+Matrix dense_row_gram(const Design& design, const Vector& shift, const Vector& weights) {
+  const Index count = design.rows();
+  const Matrix padded = sum_over_features(design, Panel<double>::padded(count), [&] {
+    return [&, panel = Panel<double>(count)](Range features, Range upcoming, Matrix& sums) mutable {
+      design.visit([&]<class View>(const View& rows) {
+        if constexpr (!View::kSparse)
+          add_dense_features(rows, count, features, upcoming, shift, weights, panel, sums);
+      });
+    };
+  });
+  return padded.topLeftCorner(count, count).triangularView<Eigen::Lower>();
+}
+
+}  // namespace
+
+Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights) {
+  return (design.is_sparse() ? sparse_row_gram : dense_row_gram)(design, shift, weights);
 }
 
 }  // namespace sgfast

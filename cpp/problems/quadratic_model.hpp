@@ -26,7 +26,7 @@ class QuadraticModel {
     Indices coordinates;
     Vector slopes;
     Vector l2;
-    Vector position;  // 0 for a coordinate that may take either sign.
+    Vector position;                // 0 for a coordinate that may take either sign.
     double negligible = kInfinity;  // If finite, a gain below which the caller will stop.
   };
   virtual Vector solve_face(const Face& face) = 0;

@@ -6,7 +6,10 @@ namespace sgfast {
 namespace {
 
 constexpr double kOverRelaxation = 1.6;  // Anything below 2 still ascends.
-constexpr double kWeak = 3;              // Short of this, it is the loss that limits a dual step.
+
+// Under a stronger penalty it is the loss that limits a dual step. Under a weaker one, the ties'
+// part of the duality gap would never become small.
+bool needs_tether(double weakness) { return weakness > 3 && weakness < 1e9; }
 
 }  // namespace
 
@@ -27,7 +30,7 @@ SDCA::SDCA(LinearObjective& objective, const Vector& x0, std::uint64_t seed)
   }
   const Vector origin = Vector::Zero(objective.outputs());
   const double weakness = mean_norm / objective.samples() * objective.curvature_at_constant(origin);
-  if (weakness > kWeak && tether_.attach(lanes_[0].x)) measure_rows();
+  if (needs_tether(weakness) && tether_.attach(lanes_[0].x)) measure_rows();
 }
 
 double SDCA::measure_rows() {
@@ -39,7 +42,7 @@ double SDCA::measure_rows() {
     mean_norm += facts.weight * facts.image.norm / objective_.samples();
   if (!objective_.intercept()) return mean_norm;
 
-  // Stiff enough for the multiplier to settle quickly, and soft beside the rows' own norms.
+  // Large enough for the multiplier to settle quickly, and small beside the rows' own norms.
   intercept_scale_ =
       5 + 0.1 * std::min(mean_norm, 10.0 * objective_.samples()) + intercept_share_ * mean_norm;
   for (RowFacts& facts : facts_) {
@@ -182,7 +185,7 @@ void SDCA::run(Walk& walk, IndexSpan order, Range todo, Lane& lane, int lanes) {
     for (Index k = 0; k < outputs && has_intercept; ++k) prediction[k] += x[entries + k];
     objective_.add_offsets({i, i + 1}, prediction.data());
     const double weight = share * facts.weight;
-    const double leverage = lanes * weight * facts.image.norm / kOverRelaxation;
+    const double leverage = lanes * weight * facts.image.norm * (1 / kOverRelaxation);
     row_gaps_[i] =
         weight * loss_.dual_step(facts.target, prediction.data(), leverage, dual, change.data());
     if (outputs == 1 && change[0] == 0) continue;

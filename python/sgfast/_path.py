@@ -192,7 +192,7 @@ def fits_along(
             yield result_from_sums(x, value, gap, rounds, solved.seconds / len(points), ProxNewton())
 
     if method is None:
-        (problem,) = with_row_space([problem], len(strengths) - len(points))
+        (problem,) = with_row_space([problem], len(strengths) - len(points), settings.tol)
     reusable: BatchRun | None = None
     was_slow = False
     for strength in strengths[len(points) :]:

@@ -11,7 +11,7 @@ from ..methods.dual import overflows_dual
 from ..problems import LinearModel
 from ..problems.costs import Costs
 from ..runs import DEFAULT_TOL, Settings
-from .symptoms import seems_uncorrelated, weakness_of
+from .symptoms import Symptoms
 
 DIGITS = 6  # A method may spend what its successor would cost, spread over about this many digits.
 
@@ -25,14 +25,14 @@ def has_free_rows(problem: LinearModel) -> bool:
     return problem.n_samples <= 1.7 * problem.n_features
 
 
-def dual_patience(problem: LinearModel, settings: Settings, costs: Costs) -> float:
+def dual_patience(problem: LinearModel, settings: Settings, costs: Costs, symptoms: Symptoms) -> float:
     """0 where it is not worth a try."""
     if not may_use_dual(problem, settings):
         return 0
     rows, features, is_sparse = problem.n_samples, problem.n_features, problem._matrix.is_sparse
-    weakness, factor_cost = weakness_of(problem), costs.best_factor[0]
+    weakness, factor_cost = symptoms.weakness, costs.best_factor[0]
     if problem.loss in (hinge, squared_hinge) and has_free_rows(problem):
-        if is_sparse or seems_uncorrelated(problem):
+        if is_sparse or symptoms.seems_uncorrelated:
             return 240 if problem.loss == hinge else 120 if weakness > 100 or features > 5 * rows else 15
         return 70 if problem.loss == hinge else 15
 
@@ -45,10 +45,13 @@ def dual_patience(problem: LinearModel, settings: Settings, costs: Costs) -> flo
             factor_cost *= 2
         return factor_cost / DIGITS if passes < factor_cost else 0
 
+    # Its ties hold the heaviest columns, whose part of the duality gap then falls last.
+    if weakness > (1e5 if factor_cost < 1000 else 1e9) or (weakness > 100 and symptoms.has_huge_entries):
+        return 0
     if problem.loss == hinge:
         return 60
     if problem.loss != squared:  # Most rows end far on the right side, and need few visits.
-        return 0 if weakness > 1e5 and factor_cost < 1000 else 5 + 6 * math.log10(1 + weakness)
+        return 5 + 6 * math.log10(1 + weakness)
     if is_sparse and features > 2 * rows:  # The rows barely overlap.
         return min(5 + math.sqrt(weakness), 40)
     if weakness >= 100:

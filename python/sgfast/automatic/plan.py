@@ -12,9 +12,10 @@ from ..methods.curvature import wants_every_digit
 from ..problems import LinearModel
 from ..problems.base import Trait
 from ..problems.costs import Costs
+from ..problems.row_space import row_space_reaches
 from ..runs import Run, Settings
 from .dual_ascent import DIGITS, dual_patience, has_free_rows, may_use_dual
-from .symptoms import has_uneven_rows, seems_uncorrelated, weakness_of
+from .symptoms import Symptoms
 lazy from ..runs.reduced import ReducedRun
 
 type Plan = Iterator[tuple[Method, float]]
@@ -27,11 +28,11 @@ _UNTIL_STALLED = 1e100
 def candidates(problem: LinearModel, settings: Settings) -> Plan:
     if problem._has_l1:
         yield AugmentedLagrangian() if problem.loss == hinge else ProxNewton(), math.inf
-    costs = Costs(problem)
-    if costs.row_space < math.inf and (settings.tol is None or settings.tol > 1e-12):
-        yield from _through_the_rows(problem, settings, costs)
+    costs, symptoms = Costs(problem), Symptoms(problem)
+    if costs.row_space < math.inf and row_space_reaches(settings.tol):
+        yield from _through_the_rows(problem, settings, costs, symptoms)
     if problem.loss == hinge:
-        if patience := dual_patience(problem, settings, costs):
+        if patience := dual_patience(problem, settings, costs, symptoms):
             yield SDCA(), patience
         yield AugmentedLagrangian(), math.inf
 
@@ -42,8 +43,8 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
     if is_cheap or (wants_every_digit(problem, settings) and costs.best_factor[0] < math.inf):
         yield Newton(), math.inf
     if problem._is_ridge:
-        yield from _by_cheap_passes(problem, settings, costs)
-    yield from _by_curvature(problem, costs)
+        yield from _by_cheap_passes(problem, settings, costs, symptoms)
+    yield from _by_curvature(problem, costs, symptoms)
 
 
 def starts_with_dual(problem: LinearModel, settings: Settings) -> bool:
@@ -57,15 +58,15 @@ class _InRowSpace(Method):
         return ReducedRun(problem, settings)
 
 
-def _through_the_rows(problem: LinearModel, settings: Settings, costs: Costs) -> Plan:
+def _through_the_rows(problem: LinearModel, settings: Settings, costs: Costs, symptoms: Symptoms) -> Plan:
     is_costly = costs.row_space > _FEW_PASSES and problem._row_space is None
-    if is_costly and problem.loss != hinge and seems_uncorrelated(problem):
+    if is_costly and problem.loss != hinge and symptoms.seems_uncorrelated:
         is_dual = problem.loss in (logistic, squared_hinge) and may_use_dual(problem, settings)
         yield SDCA() if is_dual else NewtonCG("diagonal"), 3 + costs.row_space / DIGITS
     yield _InRowSpace(), _UNTIL_STALLED
 
 
-def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs) -> Plan:
+def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs, symptoms: Symptoms) -> Plan:
     """At most one method, for a penalty or columns that promise a quick end without a factor."""
     factor_cost, is_tall = costs.best_factor[0], problem.n_samples > 5 * problem.n_features
     if not may_use_dual(problem, settings):
@@ -73,25 +74,25 @@ def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs) -> 
     else:
         strong = 0.02 if problem.loss == squared else 0.002
     is_tall_and_sparse = is_tall and costs.favours_diagonal and problem._matrix.is_sparse
-    if is_tall_and_sparse or (factor_cost > _FEW_PASSES and weakness_of(problem) < strong):
+    if is_tall_and_sparse or (factor_cost > _FEW_PASSES and symptoms.weakness < strong):
         yield LBFGS("diagonal"), 5
         return
-    patience = dual_patience(problem, settings, costs)
+    patience = dual_patience(problem, settings, costs, symptoms)
     prefers_dual = patience and problem.n_outputs == 1 and has_free_rows(problem)
-    if factor_cost > DIGITS and not prefers_dual and seems_uncorrelated(problem):
+    if factor_cost > DIGITS and not prefers_dual and symptoms.seems_uncorrelated:
         yield LBFGS("diagonal") if is_tall else NewtonCG("diagonal"), min(8 + factor_cost / 4, _FAIR_PASSES)
     elif patience:
         yield SDCA(), patience
 
 
-def _by_curvature(problem: LinearModel, costs: Costs) -> Plan:
+def _by_curvature(problem: LinearModel, costs: Costs, symptoms: Symptoms) -> Plan:
     factor_cost, factor = costs.best_factor
     if costs.favours_diagonal:
         patience = factor_cost / DIGITS
         by_products = NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000)))
         # Under a saturating loss, long rows cut Newton steps short.
         saturates = problem.loss == logistic or isinstance(problem.loss, Softmax)
-        if problem._is_ridge and patience > _FAIR_PASSES and saturates and has_uneven_rows(problem):
+        if problem._is_ridge and patience > _FAIR_PASSES and saturates and symptoms.has_uneven_rows:
             yield by_products, _FAIR_PASSES
             yield LBFGS("rows", memory=5), min(patience, 5 * _FAIR_PASSES)
         yield by_products, patience

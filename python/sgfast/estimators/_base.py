@@ -196,7 +196,8 @@ class LinearEstimator(DataReader):
 
     def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
         if self._method is None:
-            models = with_row_space(models, len(models))
+            tol = None if self.tol is None else number("tol", self.tol)
+            models = with_row_space(models, len(models), tol)
         pairs = zip(models, starts, strict=True)
         if self._method is not None or self.verbose or not are_better_apart(models):
             return [self._solve(*pair) for pair in pairs]

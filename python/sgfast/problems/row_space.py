@@ -81,9 +81,13 @@ def _scales(model: LinearModel) -> Array:
     return l2.min() / l2
 
 
-def with_row_space(models: list[LinearModel], fits: int) -> list[LinearModel]:
+def row_space_reaches(tol: float | None) -> bool:
+    return tol is None or tol > 1e-12
+
+
+def with_row_space(models: list[LinearModel], fits: int, tol: float | None) -> list[LinearModel]:
     """Models on one X, holding a `RowSpace` if so many fits of them would repay it."""
-    if fits < 2 or not models[0]._has(Trait.LINEAR):
+    if fits < 2 or not row_space_reaches(tol) or not models[0]._has(Trait.LINEAR):
         return models
     if Costs(models[0]._compressed()).row_space >= _PASSES_OF_A_FIT * fits:
         return models
