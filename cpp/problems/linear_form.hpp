@@ -45,6 +45,7 @@ class LinearForm : public Objective {
   bool intercept_;
   Vector l2_;
   Vector l1_;
+  bool has_l2_ = false;
   bool has_l1_ = false;
   bool is_ridge_ = false;
 };

@@ -14,9 +14,10 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
       l2_(std::move(l2)),
       l1_(std::move(l1)),
       position_(start_),
-      order_(start_.size()),
+      all_(start_.size()),
       records_(start_.size()) {
-  std::iota(order_.begin(), order_.end(), 0);
+  std::iota(all_.begin(), all_.end(), 0);
+  find_those_in_play();
   model_.reset();
 }
 
@@ -27,6 +28,7 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
   // Every few sweeps, and before stopping, the coordinates at 0 get their say.
   Scope scope = Scope::kLikely;
   for (int sweeps = 0; face_solves <= most_face_solves; ++sweeps) {
+    order_ = scope == Scope::kAll ? all_ : in_play_;
     if (sweeps > 0 && model_.has_uneven_costs) favour_gainful_coordinates(scope);
     const double gain = sweep(scope);
     const bool may_be_last = decrease <= target;
@@ -50,6 +52,12 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
   }
 }
 
+void LassoSubproblem::find_those_in_play() {
+  in_play_.clear();
+  std::ranges::copy_if(all_, std::back_inserter(in_play_),
+                       [&](Index j) { return is_free(j) || is_likely(j); });
+}
+
 // Each coordinate is visited about as often as its latest visits paid for their cost. Most are soon
 // settled, while a few rare features that share their rows need hundreds of cheap visits.
 void LassoSubproblem::favour_gainful_coordinates(Scope scope) {
@@ -59,8 +67,9 @@ void LassoSubproblem::favour_gainful_coordinates(Scope scope) {
   constexpr double kMostVisits = 100;
   double budget = 0;
   double demand = 0;
+  const Indices coordinates = std::exchange(order_, {});
   Vector scores(start_.size());
-  for (Index j = 0; j < start_.size(); ++j) {
+  for (const Index j : coordinates) {
     Record& record = records_[j];
     const double cost = model_.cost(j);
     if (record.visits > 0)
@@ -70,12 +79,12 @@ void LassoSubproblem::favour_gainful_coordinates(Scope scope) {
     demand += scores[j] * cost;
     budget += is_free(j) ? kBudget * cost : 0;
   }
-  order_.clear();
-  for (Index j = 0; j < start_.size(); ++j) {
+  order_.reserve(2 * coordinates.size());
+  for (const Index j : coordinates) {
     const double wanted = demand > 0 && demand < kInfinity ? budget * scores[j] / demand : 1;
     const bool is_due = scope == Scope::kAll || (scope == Scope::kLikely && !is_free(j));
     const double visits = std::clamp(wanted, is_due ? 1 : kFewestVisits, kMostVisits);
-    order_.insert(order_.end(), static_cast<std::size_t>(visits + random_.uniform()), j);
+    for (auto n = static_cast<int>(visits + random_.uniform()); n > 0; --n) order_.push_back(j);
   }
 }
 
@@ -85,8 +94,7 @@ double LassoSubproblem::sweep(Scope scope) {
   // In a fixed order, columns that all overlap a little take many more sweeps.
   if (!model_.is_cheap_to_read) random_.shuffle(order_);
   for (const Index j : order_) {
-    const bool is_likely = 2 * std::abs(gradient_[j]) > l1_[j] || model_.is_cheap_to_read;
-    if (!is_free(j) && scope < (is_likely ? Scope::kLikely : Scope::kAll)) continue;
+    if (!is_free(j) && scope == Scope::kFace) continue;
     const double old = position_[j];
     const double curvature = model_.diagonal[j] + l2_[j];
     if (curvature == 0 && (old == 0 || l1_[j] == 0)) continue;
@@ -103,9 +111,10 @@ double LassoSubproblem::sweep(Scope scope) {
     records_[j].gain += gained;
     gain += gained;
   }
-  if (model_.classes > 1) gain += centre_classes();
-  decrease += gain;
-  return gain;
+  const double centring = model_.classes > 1 ? centre_classes() : 0;
+  if (scope == Scope::kAll || centring > 0) find_those_in_play();
+  decrease += gain + centring;
+  return gain + centring;
 }
 
 // Only the penalty resists a move that all of a feature's classes share, so single coordinates
@@ -135,8 +144,8 @@ double LassoSubproblem::centre_classes() {
 
 QuadraticModel::Face LassoSubproblem::present_face() const {
   QuadraticModel::Face face;
-  face.coordinates.reserve(position_.size());
-  for (Index j = 0; j < position_.size(); ++j) {
+  face.coordinates.reserve(in_play_.size());
+  for (const Index j : in_play_) {
     if (is_free(j) && model_.diagonal[j] + l2_[j] > 0) face.coordinates.push_back(j);
   }
   face.l2 = l2_(face.coordinates);

@@ -36,7 +36,11 @@ class LassoSubproblem {
     return gradient_[j] + model_.product(j) + l2_[j] * (position_[j] - start_[j]);
   }
   bool is_free(Index j) const { return position_[j] != 0 || l1_[j] == 0; }
+  bool is_likely(Index j) const {
+    return 2 * std::abs(gradient_[j]) > l1_[j] || model_.is_cheap_to_read;
+  }
   void favour_gainful_coordinates(Scope scope);
+  void find_those_in_play();
   double sweep(Scope scope);
   double centre_classes();
   QuadraticModel::Face present_face() const;
@@ -48,6 +52,8 @@ class LassoSubproblem {
   Vector l2_;
   Vector l1_;
   Vector position_;
+  Indices all_;
+  Indices in_play_;  // The likely coordinates, and any that have left 0. Increasing.
   Indices order_;
   std::vector<Record> records_;
   Random random_{0};
