@@ -25,6 +25,7 @@ class ImplicitModel : public QuadraticModel {
   // at 0, or else the step to where the first of them stops.
   Vector solve_face(const Face& face) override {
     constexpr Index kMostProducts = 200;
+    constexpr Index kLongSolve = 25;  // What is left by then lies in a few coordinates.
     const auto multiply = [&](const Vector& v, Vector& result) { multiply_face(face, v, result); };
     const auto crosses = [&](const Vector& step) {
       return (face.position.array() * (face.position + step).array() < 0).eval();
@@ -33,7 +34,7 @@ class ImplicitModel : public QuadraticModel {
       return state.iterations >= kMostProducts ||
              20 * crosses(state.step).count() > 40 + face.slopes.size() ||
              (state.iterations * state.last_decrease <= 0.05 * state.decrease &&
-              2 * state.last_decrease <= face.negligible);
+              (2 * state.last_decrease <= face.negligible || state.iterations >= kLongSolve));
     };
     Vector full = conjugate_gradient(face.slopes, multiply, face_inverse(face), done).step;
     if (!crosses(full).any()) return full;

@@ -29,12 +29,18 @@ SDCA::SDCA(LinearObjective& objective, const Vector& x0, std::uint64_t seed)
     intercept_reach_ = mean_norm + 100;
   }
   const Vector origin = Vector::Zero(objective.outputs());
-  const double weakness = mean_norm / objective.samples() * objective.curvature_at_constant(origin);
-  if (needs_tether(weakness) && tether_.attach(lanes_[0].x)) measure_rows();
+  Vector slopes(origin.size());
+  const double curvature = loss_.sample(facts_[0].target, origin.data(), slopes.data());
+  const double weakness = curvature * mean_norm / duals_.size();
+  if (needs_tether(weakness) && tether_.attach(lanes_[0].x)) adopt_metric();
+}
+
+void SDCA::adopt_metric() {
+  metric_ = tether_.metric();
+  measure_rows();
 }
 
 double SDCA::measure_rows() {
-  metric_ = tether_.metric();
   facts_ = row_facts(objective_, metric_);
   ++objective_.passes;
   double mean_norm = 0;
@@ -107,7 +113,7 @@ void SDCA::follow_tether() {
     const bool intercept_lags =
         intercept_scale_ * lanes_[0].imbalance.squaredNorm() > 0.3 * effort && intercept_share_ < 1;
     if (intercept_lags) intercept_share_ *= 4;
-    if (tether_.balance(noted_gap_, effort, lanes_[0].x) || intercept_lags) measure_rows();
+    if (tether_.balance(noted_gap_, effort, lanes_[0].x) || intercept_lags) adopt_metric();
     next_balance_ = updates + updates / 8 + 2 * objective_.samples();
   }
   tether_.follow(lanes_[0].x);
@@ -150,16 +156,15 @@ void SDCA::visit_rows(IndexSpan order, Range todo, Lane& lane, int lanes) {
   const auto weights = RowMatrix::Map(lane.x.data(), design.features(), objective_.outputs());
   if (BundledWalk::suits(design, objective_.outputs(), order)) {
     if (todo.begin == 0) lane.bundles.emplace(design, order, metric_, weights);
-    return run(*lane.bundles, order, todo, lane, lanes);
+    return run<BundledWalk&>(*lane.bundles, order, todo, lane, lanes);
   }
   design.visit([&](const auto& rows) {
-    RowWalk walk(rows, order, metric_, weights, design.lookahead());
-    run(walk, order, todo, lane, lanes);
+    run(RowWalk(rows, order, metric_, weights, design.lookahead()), order, todo, lane, lanes);
   });
 }
 
 template <class Walk>
-void SDCA::run(Walk& walk, IndexSpan order, Range todo, Lane& lane, int lanes) {
+void SDCA::run(Walk walk, IndexSpan order, Range todo, Lane& lane, int lanes) {
   const Index outputs = objective_.outputs();
   const Index entries = objective_.design().features() * outputs;
   const Index lookahead = objective_.design().lookahead();
@@ -172,6 +177,7 @@ void SDCA::run(Walk& walk, IndexSpan order, Range todo, Lane& lane, int lanes) {
   double effort = lane.effort;
   for (Index position = todo.begin; position < todo.end; ++position) {
     if (position % 4096 == 0) checkpoint();
+    walk.multiply(position, prediction.data());
     if (position + lookahead < std::ssize(order)) {
       const Index next = order[position + lookahead];
       __builtin_prefetch(&facts_[next]);
@@ -181,7 +187,6 @@ void SDCA::run(Walk& walk, IndexSpan order, Range todo, Lane& lane, int lanes) {
     const Index i = order[position];
     const RowFacts& facts = facts_[i];
     double* const dual = &duals_[i * outputs];
-    walk.multiply(position, prediction.data());
     for (Index k = 0; k < outputs && has_intercept; ++k) prediction[k] += x[entries + k];
     objective_.add_offsets({i, i + 1}, prediction.data());
     const double weight = share * facts.weight;

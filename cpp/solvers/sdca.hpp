@@ -55,13 +55,14 @@ class SDCA {
 
   // Returns the mean norm of the rows.
   double measure_rows();
+  void adopt_metric();
   void begin_round();
   void follow_tether();
   void end_stretch();
   void end_round(Tolerance tolerance);
   void visit_rows(IndexSpan order, Range todo, Lane& lane, int lanes);
   template <class Walk>
-  void run(Walk& walk, IndexSpan order, Range todo, Lane& lane, int lanes);
+  void run(Walk walk, IndexSpan order, Range todo, Lane& lane, int lanes);
   Vector joined(Vector Lane::* part) const;
   double with_intercept_error(double rows_gap, const Vector& imbalance) const;
 

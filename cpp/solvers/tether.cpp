@@ -10,12 +10,12 @@ constexpr double kWorthwhile = 0.75;  // Of the leverage. A change costs a pass.
 Tether::Tether(LinearObjective& objective)
     : objective_(objective),
       shift_(full_feature_shift(objective)),
-      l2_(objective.l2().head(objective.features())),
-      stiffness_(l2_) {}
+      l2_(objective.l2().data(), objective.features()) {}
 
 RowMetric Tether::metric() const {
-  Vector scale = Vector::Zero(objective_.columns());
-  scale.head(l2_.size()) = stiffness_.max(l2_).inverse();
+  Vector scale = objective_.l2().cwiseInverse();
+  if (objective_.intercept()) scale[l2_.size()] = 0;
+  scale(tied_) = stiffness_(tied_).inverse();
   return {std::move(scale), shift_};
 }
 

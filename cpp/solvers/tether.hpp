@@ -38,8 +38,8 @@ class Tether {
 
   LinearObjective& objective_;
   Vector shift_;
-  Eigen::ArrayXd l2_;
-  Eigen::ArrayXd sizes_;      // Each feature's mean square, once attached.
+  ConstSpan l2_;
+  Eigen::ArrayXd sizes_;      // Each feature's mean square. Empty until attached, as is the next.
   Eigen::ArrayXd stiffness_;  // l2 + k, where it exceeds l2.
   Indices tied_;
   RowMatrix centres_;  // A row for each of `tied_`.
