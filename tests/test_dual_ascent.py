@@ -84,6 +84,15 @@ def test_ties_leave_the_optimum_and_the_bound_as_they_are(loss, intercept, layou
         assert early.gap >= 1 - optimum / reference.value(early.x)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", DUAL_LOSSES)
+def test_ties_hold_long_after_the_gap_is_lost_in_rounding(loss, intercept):
+    for seed in range(3):
+        reference = raw_problem(loss, seed, features=6, intercept=intercept)
+        result = sg.minimize(reference.model(), sg.SDCA(), tol=0, max_epochs=3000)
+        assert reference.value(result.x) == pytest.approx(reference.optimum(), rel=1e-8)
+
+
 @pytest.mark.parametrize(
     ("loss", "passes"), [("logistic", 30), ("softmax", 40), ("squared_hinge", 60), ("hinge", 180)]
 )

@@ -110,10 +110,11 @@ void SDCA::begin_round() {
 void SDCA::follow_tether() {
   const double effort = std::exchange(lanes_[0].effort, 0) + std::exchange(lanes_[1].effort, 0);
   if (updates >= next_balance_) {
+    const double rows_gap = std::max(noted_gap_, 0.0);  // Rounding can take it below.
     const bool intercept_lags =
         intercept_scale_ * lanes_[0].imbalance.squaredNorm() > 0.3 * effort && intercept_share_ < 1;
     if (intercept_lags) intercept_share_ *= 4;
-    if (tether_.balance(noted_gap_, effort, lanes_[0].x) || intercept_lags) adopt_metric();
+    if (tether_.balance(rows_gap, effort, lanes_[0].x) || intercept_lags) adopt_metric();
     next_balance_ = updates + updates / 8 + 2 * objective_.samples();
   }
   tether_.follow(lanes_[0].x);

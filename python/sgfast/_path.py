@@ -204,11 +204,10 @@ def fits_along(
             _restart(run, _forecast(problem, strengths, points, guide), points[-1])
         else:
             model = problem._with_penalty(strength * problem.l2, strength * problem.l1)
-            settings = replace(settings, x0=None)
+            chosen, settings = method or _exact_where_cheap(model), replace(settings, x0=None)
             # Dual ascent cannot use a start, and does better without one than a slow rival does with it.
-            if points and not (was_slow and method is None and starts_with_dual(model, settings)):
+            if points and not (was_slow and chosen is None and starts_with_dual(model, settings)):
                 settings = replace(settings, x0=points[-1])
-            chosen = method or _exact_where_cheap(model)
             run = model._automatic_run(settings) if chosen is None else chosen._checked_run(model, settings)
         result = drive(run, limits, Watcher())
         points.append(result.x)
