@@ -11,7 +11,7 @@ bool BundledWalk::suits(const Design& design, Index outputs, IndexSpan order) {
 }
 
 BundledWalk::BundledWalk(const Design& design, IndexSpan order, const RowMetric& metric,
-                         Eigen::Map<RowMatrix> weights)
+                         const Eigen::Map<RowMatrix>& weights)
     : rows_(design.select({order.begin(), order.end()})),
       metric_(metric),
       weights_(weights),

@@ -9,8 +9,8 @@ namespace sgfast {
 template <class View>
 class RowWalk {
  public:
-  RowWalk(const View& rows, IndexSpan order, const RowMetric& metric, Eigen::Map<RowMatrix> weights,
-          Index lookahead)
+  RowWalk(const View& rows, IndexSpan order, const RowMetric& metric,
+          const Eigen::Map<RowMatrix>& weights, Index lookahead)
       : rows_(rows), order_(order), metric_(metric), weights_(weights), lookahead_(lookahead) {}
 
   [[gnu::always_inline]] void multiply(Index position, double* products) {
@@ -40,7 +40,7 @@ class BundledWalk {
   static bool suits(const Design& design, Index outputs, IndexSpan order);
 
   BundledWalk(const Design& design, IndexSpan order, const RowMetric& metric,
-              Eigen::Map<RowMatrix> weights);
+              const Eigen::Map<RowMatrix>& weights);
 
   void multiply(Index position, double* products);
   void add(Index position, const double* amounts) {

@@ -156,7 +156,7 @@ void SDCA::visit_rows(IndexSpan order, Range todo, Lane& lane, int lanes) {
   const Design& design = objective_.design();
   const auto weights = RowMatrix::Map(lane.x.data(), design.features(), objective_.outputs());
   if (BundledWalk::suits(design, objective_.outputs(), order)) {
-    if (todo.begin == 0) lane.bundles.emplace(design, order, metric_, weights);
+    if (todo.begin == 0 || !lane.bundles) lane.bundles.emplace(design, order, metric_, weights);
     return run<BundledWalk&>(*lane.bundles, order, todo, lane, lanes);
   }
   design.visit([&](const auto& rows) {
