@@ -14,9 +14,7 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
       l2_(std::move(l2)),
       l1_(std::move(l1)),
       position_(start_),
-      all_(start_.size()),
       records_(start_.size()) {
-  std::iota(all_.begin(), all_.end(), 0);
   find_those_in_play();
   model_.reset();
 }
@@ -28,7 +26,11 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
   // Every few sweeps, and before stopping, the coordinates at 0 get their say.
   Scope scope = Scope::kLikely;
   for (int sweeps = 0; face_solves <= most_face_solves; ++sweeps) {
-    order_ = scope == Scope::kAll ? all_ : in_play_;
+    order_ = in_play_;
+    if (scope == Scope::kAll) {
+      order_.resize(start_.size());
+      std::iota(order_.begin(), order_.end(), 0);
+    }
     if (sweeps > 0 && model_.has_uneven_costs) favour_gainful_coordinates(scope);
     const double gain = sweep(scope);
     const bool may_be_last = decrease <= target;
@@ -54,8 +56,9 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
 
 void LassoSubproblem::find_those_in_play() {
   in_play_.clear();
-  std::ranges::copy_if(all_, std::back_inserter(in_play_),
-                       [&](Index j) { return is_free(j) || is_likely(j); });
+  for (Index j = 0; j < start_.size(); ++j) {
+    if (is_free(j) || is_likely(j)) in_play_.push_back(j);
+  }
 }
 
 // Each coordinate is visited about as often as its latest visits paid for their cost. Most are soon

@@ -52,7 +52,6 @@ class LassoSubproblem {
   Vector l2_;
   Vector l1_;
   Vector position_;
-  Indices all_;
   Indices in_play_;  // The likely coordinates, and any that have left 0. Increasing.
   Indices order_;
   std::vector<Record> records_;

@@ -43,17 +43,14 @@ void BundledWalk::begin_bundle(Index position) {
   add_pending(table_);
   const Index last = rows_.rows() - 1;
   const Range bundle{position, std::min(position + kBundle, last + 1)};
-  const Index features = images_.cols();
   pending_ = bundle.size();
   amounts_.setZero();
   rows_.visit([&]<class View>(const View& rows) {
     if constexpr (!View::kSparse) {
       multiply_block(rows, bundle, last, table_.data(), table_.cols(), products_.data());
       for (Index r = 0; r < pending_; ++r) {
-        const auto row = Eigen::VectorX<std::decay_t<decltype(*rows[0].values)>>::Map(
-            rows[position + r].values, features);
-        images_.row(r) = metric_.scale().head(features).cwiseProduct(row.template cast<double>() -
-                                                                     metric_.shift());
+        double one = 1;
+        metric_.add(rows[position + r], &one, 1, images_.row(r).setZero().data());
       }
       multiply_block(rows, bundle, last, images_.data(), pending_, overlaps_);
     }

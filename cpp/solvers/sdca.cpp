@@ -23,15 +23,15 @@ SDCA::SDCA(LinearObjective& objective, const Vector& x0, std::uint64_t seed)
       row_gaps_(Vector::Zero(objective.samples())),
       priorities_(objective.samples(), seed),
       next_balance_(3 * objective.samples()) {
-  const double mean_norm = measure_rows();
+  measure_rows();
   if (objective.intercept()) {
     lanes_[0].x.tail(objective.outputs()) = x0.tail(objective.outputs());
-    intercept_reach_ = mean_norm + 100;
+    intercept_reach_ = mean_norm_ + 100;
   }
   const Vector origin = Vector::Zero(objective.outputs());
   Vector slopes(origin.size());
   const double curvature = loss_.sample(facts_[0].target, origin.data(), slopes.data());
-  const double weakness = curvature * mean_norm / duals_.size();
+  const double weakness = curvature * mean_norm_ / duals_.size();
   if (needs_tether(weakness) && tether_.attach(lanes_[0].x)) adopt_metric();
 }
 
@@ -40,22 +40,24 @@ void SDCA::adopt_metric() {
   measure_rows();
 }
 
-double SDCA::measure_rows() {
+void SDCA::measure_rows() {
   facts_ = row_facts(objective_, metric_);
   ++objective_.passes;
-  double mean_norm = 0;
+  mean_norm_ = intercept_scale_ = 0;
   for (const RowFacts& facts : facts_)
-    mean_norm += facts.weight * facts.image.norm / objective_.samples();
-  if (!objective_.intercept()) return mean_norm;
+    mean_norm_ += facts.weight * facts.image.norm / objective_.samples();
+  if (objective_.intercept()) scale_intercept();
+}
 
-  // Large enough for the multiplier to settle quickly, and small beside the rows' own norms.
-  intercept_scale_ =
-      5 + 0.1 * std::min(mean_norm, 10.0 * objective_.samples()) + intercept_share_ * mean_norm;
+// Large enough for the multiplier to settle quickly, and small beside the rows' own norms.
+void SDCA::scale_intercept() {
+  const double scale =
+      5 + 0.1 * std::min(mean_norm_, 10.0 * objective_.samples()) + intercept_share_ * mean_norm_;
+  const double rise = scale - std::exchange(intercept_scale_, scale);
   for (RowFacts& facts : facts_) {
-    facts.image.norm += kOverRelaxation * intercept_scale_;  // Its own part is not over-relaxed.
-    facts.image.intercept += intercept_scale_;
+    facts.image.norm += kOverRelaxation * rise;  // Its own part is not over-relaxed.
+    facts.image.intercept += rise;
   }
-  return mean_norm;
 }
 
 void SDCA::advance(Index count, Tolerance tolerance) {
@@ -111,10 +113,12 @@ void SDCA::follow_tether() {
   const double effort = std::exchange(lanes_[0].effort, 0) + std::exchange(lanes_[1].effort, 0);
   if (updates >= next_balance_) {
     const double rows_gap = std::max(noted_gap_, 0.0);  // Rounding can take it below.
-    const bool intercept_lags =
-        intercept_scale_ * lanes_[0].imbalance.squaredNorm() > 0.3 * effort && intercept_share_ < 1;
-    if (intercept_lags) intercept_share_ *= 4;
-    if (tether_.balance(rows_gap, effort, lanes_[0].x) || intercept_lags) adopt_metric();
+    const double intercept_strain = intercept_scale_ * lanes_[0].imbalance.squaredNorm();
+    if (intercept_strain > 0.3 * effort && intercept_share_ < 1) {
+      intercept_share_ *= 4;
+      scale_intercept();
+    }
+    if (tether_.balance(rows_gap, effort, lanes_[0].x)) adopt_metric();
     next_balance_ = updates + updates / 8 + 2 * objective_.samples();
   }
   tether_.follow(lanes_[0].x);

@@ -53,8 +53,8 @@ class SDCA {
     int lanes;
   };
 
-  // Returns the mean norm of the rows.
-  double measure_rows();
+  void measure_rows();
+  void scale_intercept();
   void adopt_metric();
   void begin_round();
   void follow_tether();
@@ -71,9 +71,10 @@ class SDCA {
   Tether tether_;
   RowMetric metric_;
   std::vector<RowFacts> facts_;
+  double mean_norm_ = 0;  // Of the rows' features.
   double intercept_reach_ = 0;  // At least the inverse Hessian's entry for the intercept.
   double intercept_scale_ = 0;
-  double intercept_share_ = 0.01;  // Of the rows' mean norm, in that scale.
+  double intercept_share_ = 0.01;  // Of `mean_norm_`, in that scale.
 
   Lane lanes_[2];  // The second matters only during a shared stretch.
   Vector duals_;

@@ -51,9 +51,10 @@ bool Tether::attach(Vector& x) {
 
 bool Tether::balance(double rows_gap, double effort, Vector& x) {
   if (sizes_.size() == 0) return false;
-  const Eigen::ArrayXd parts = gaps(x);
+  const Eigen::ArrayXd strained = strains(x);
+  const Eigen::ArrayXd parts = gaps(strained);
   const double gap = parts.sum();
-  const double strain = strains(x).sum();
+  const double strain = strained.sum();
   // Centres that outrun the duals can swing ever wider. Without ties, every step ascends.
   const bool is_swinging = gap + rows_gap > 30 * least_gap_;
   least_gap_ = is_swinging ? gap + rows_gap : std::min(least_gap_, gap + rows_gap);
@@ -98,8 +99,8 @@ Eigen::ArrayXd Tether::strains(const Vector& x) const {
   return result;
 }
 
-Eigen::ArrayXd Tether::gaps(const Vector& x) const {
-  return strains(x) * (stiffness_(tied_) / l2_(tied_) - 1) / 2;
+Eigen::ArrayXd Tether::gaps(const Eigen::ArrayXd& strained) const {
+  return strained * (stiffness_(tied_) / l2_(tied_) - 1) / 2;
 }
 
 double Tether::leverage(const Eigen::ArrayXd& stiffness) const {

@@ -18,7 +18,7 @@ class Tether {
 
   // The inverse of the whole penalty.
   RowMetric metric() const;
-  double gap(const Vector& x) const { return gaps(x).sum(); }
+  double gap(const Vector& x) const { return gaps(strains(x)).sum(); }
   void follow(Vector& x);
 
   // These two return whether `metric` has changed.
@@ -29,7 +29,7 @@ class Tether {
 
  private:
   Eigen::ArrayXd strains(const Vector& x) const;
-  Eigen::ArrayXd gaps(const Vector& x) const;
+  Eigen::ArrayXd gaps(const Eigen::ArrayXd& strained) const;
   // How far a unit of its dual moves the average row's prediction.
   double leverage(const Eigen::ArrayXd& stiffness) const;
   bool tighten(Vector& x);
