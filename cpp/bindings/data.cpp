@@ -1,4 +1,5 @@
 #include "bindings/bindings.hpp"
+#include "data/categories.hpp"
 #include "data/columns.hpp"
 #include "data/compress.hpp"
 #include "data/inspect.hpp"

@@ -73,32 +73,6 @@ PowerSums power_sums(const Rows<Csr<Value, Position>>& rows, Range range, const 
   return sums.topRows<3>().transpose();
 }
 
-// The longest run of features of which none of the first `count` rows stores two.
-Range exclusive_run(const Design& design, Index count) {
-  // A run that reaches feature j cannot begin before earliest[j].
-  const int tasks = threads_for(design.work() * count / design.rows());
-  std::vector<Indices> earliest(tasks, Indices(design.features()));
-  parallel(tasks, [&](int task) {
-    const Range mine = share(count, task, tasks);
-    design.visit([&](const auto& rows) {
-      for (Index i = mine.begin; i < mine.end; ++i) {
-        const auto row = rows[i];
-        for (Index k = 1; k < row.size; ++k) {
-          Index& limit = earliest[task][row.column(k)];
-          limit = std::max(limit, row.column(k - 1) + 1);
-        }
-      }
-    });
-  });
-  Range longest;
-  for (Range run; run.end < design.features();) {
-    for (const Indices& limits : earliest) run.begin = std::max(run.begin, limits[run.end]);
-    ++run.end;
-    if (run.size() > longest.size()) longest = run;
-  }
-  return longest;
-}
-
 }  // namespace
 
 ColumnMoments column_moments(const Design& design, const Vector& weights) {
@@ -135,23 +109,6 @@ ColumnMoments column_moments(const Design& design, const Vector& weights) {
   return {total, pivot.array() + offset,
           (sums[0].col(2) + absent * pivot.array().square() - total * offset.square()).max(0.0),
           sums[0].col(0)};
-}
-
-Range eliminable_features(const Design& design) {
-  constexpr Index kFewestFeatures = 300;  // Fewer are as quickly factored whole.
-  constexpr double kLongestRow = 100;
-  constexpr double kSpareEntries = 1 << 22;
-  const Index features = design.features();
-  if (!design.is_sparse() || features < kFewestFeatures || features > 4 * design.rows() ||
-      design.row_length() > kLongestRow)
-    return {};
-  // A few rows rule out most data.
-  if (4 * exclusive_run(design, design.rows() / 32).size() <= features) return {};
-  const Range run = exclusive_run(design, design.rows());
-  const double border = 1.0 * run.size() * (design.columns() - run.size());
-  const bool is_worth_it = 4 * run.size() > features && run.size() < design.columns() &&
-                           border < kSpareEntries + 4 * design.rows() * design.row_length();
-  return is_worth_it ? run : Range();
 }
 
 Indices places_of(const Indices& features, Index count) {

@@ -22,10 +22,6 @@ struct ColumnMoments {
 
 ColumnMoments column_moments(const Design& design, const Vector& weights);
 
-// A run of features of which no row stores two, such as the levels of one category, if it is long
-// enough to be worth eliminating from a factor.
-Range eliminable_features(const Design& design);
-
 // A copy of some shifted features, one after another, and then perhaps of a column of ones.
 struct ColumnStore {
   ColumnStore(const Design& design, const Indices& features, const Vector& shift, bool ones);

@@ -211,6 +211,15 @@ Gram gram(const Design& design, const Vector& weights, const Frame& frame) {
   return {dense_gram<double>(design, {weights, frame, Vector::Ones(width)}), Matrix(width, 0), {}};
 }
 
+Matrix outer_products(const Matrix& columns) {
+  const Index length = columns.rows();
+  if (columns.size() == 0) return Matrix::Zero(length, length);
+  Frame whole{Indices(length), Vector::Zero(length), {}};
+  std::iota(whole.features.begin(), whole.features.end(), 0);
+  const Design design(Dense<double>{columns.data(), length}, columns.cols(), length, false);
+  return gram(design, Vector::Ones(columns.cols()), whole).core;
+}
+
 Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,
                              const Vector& sizes) {
   const Vector roots = (sizes.array() > 0).select(sizes.cwiseSqrt(), 1);

@@ -20,6 +20,9 @@ struct Gram {
 
 Gram gram(const Design& design, const Vector& weights, const Frame& frame);
 
+// The lower triangle of the sum of each column's product with its transpose.
+Matrix outer_products(const Matrix& columns);
+
 // Up to this many columns, single precision gains nothing.
 constexpr Index kNarrowGram = 40;
 

@@ -63,12 +63,12 @@ RowMatrix Factor::unscaled_lower() const {
   return result;
 }
 
-Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge) {
+Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge, double rounding) {
   constexpr double kHopeless = 1e20;
   const Index size = matrix.rows();
   Factor factor{
       (sizes.array() > 0).select(sizes.array().rsqrt(), 0), Matrix(size, size), ridge, {}};
-  for (; factor.ridge < kHopeless; factor.ridge = std::max(10 * factor.ridge, 10 * kEpsilon)) {
+  for (; factor.ridge < kHopeless; factor.ridge = 10 * std::max(factor.ridge, rounding)) {
     parallel_ranges(size, square(size) / 4, [&](Range mine) {
       for (Index j = mine.begin; j < mine.end; ++j) {
         factor.lower.col(j).tail(size - j) =

@@ -1,7 +1,6 @@
 #include "linalg/factor.hpp"
 
 #include <Eigen/Cholesky>
-#include <Eigen/Jacobi>
 
 namespace sgfast {
 namespace {
@@ -25,6 +24,19 @@ void solve_triangle(const Factor& factor, bool transposed, Vector& x) {
   }
 }
 
+// Givens rotations fold a further column into the last columns of a triangle.
+void fold_in(Vector column, Matrix& lower) {
+  for (Index left = column.size(); left > 0; --left) {
+    auto kept = lower.col(lower.cols() - left).tail(left);
+    auto rest = column.tail(left);
+    const double length = std::sqrt(square(kept[0]) + square(rest[0]));
+    const double cosine = kept[0] / length;
+    const double sine = rest[0] / length;
+    for (Index i = 0; i < left; ++i)
+      kept[i] = cosine * kept[i] + sine * std::exchange(rest[i], cosine * rest[i] - sine * kept[i]);
+  }
+}
+
 }  // namespace
 
 void Factor::round_to_single() {
@@ -44,14 +56,11 @@ Vector Factor::colour(const Vector& noise) const {
   return scale.cwiseProduct(x);
 }
 
-// Givens rotations fold the coordinate's column of L into the columns after it.
+void Factor::add_outer(const Vector& v) { fold_in(scale.cwiseProduct(v), lower); }
+
 void Factor::remove(Index j) {
   const Index size = scale.size();
-  for (Index k = j + 1; k < size; ++k) {
-    Eigen::JacobiRotation<double> rotation;
-    rotation.makeGivens(lower(k, k), lower(k, j));
-    lower.bottomRows(size - k).applyOnTheRight(k, j, rotation);
-  }
+  fold_in(lower.col(j).tail(size - j - 1), lower);
   scale[j] = 0;
   lower.row(j).head(j).setZero();
   lower.col(j).tail(size - j) = Vector::Unit(size - j, 0);

@@ -26,7 +26,9 @@ struct Factor {
   // Turns noise of unit covariance into noise of covariance inverse(M).
   Vector colour(const Vector& noise) const;
 
-  // Leaves a coordinate out from now on, at the cost of about one solve.
+  // Adds v v' to M, at the cost of about one solve.
+  void add_outer(const Vector& v);
+  // Leaves a coordinate out from now on, at the same cost.
   void remove(Index j);
   // Adds coordinates, given their whole columns of the larger M, at the cost of a solve each. It
   // declines, and changes nothing, if they nearly depend on the others.
@@ -41,8 +43,10 @@ struct Factor {
 };
 
 // Factors the lower triangle of `matrix` plus ridge * diag(sizes), with as much more ridge as it
-// takes to succeed. `sizes` is about the matrix's diagonal, and 0 for coordinates to leave out.
-Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge);
+// takes to overcome its `rounding`. `sizes` is about the matrix's diagonal, and 0 for coordinates
+// to leave out.
+Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge,
+                double rounding = kEpsilon);
 
 // Factors A' A without forming it, which keeps twice the digits. next(panel) fills `panel` with
 // further rows of A, one in each column, or returns false. Dependent columns are left out.

@@ -72,8 +72,9 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
 CentredHessian PiecewiseCurvature::factored(CentredSums sums, const HessianPlan& plan) const {
   Frame frame{plan.features, std::move(sums.shift), {}};
   const Vector sizes = hessian_sizes(objective_, sums.moments, plan.features, frame.shift);
-  CentredHessian hessian = factor_gram(objective_, sums.moments, std::move(frame),
-                                       {std::move(sums.gram), {}, {}}, sizes, sums.is_single);
+  CentredHessian hessian =
+      factor_gram(penalise_gram(objective_, sums.moments, std::move(frame),
+                                {std::move(sums.gram), {}, {}}, sizes, sums.is_single));
   hessian.factor->cost = 4;  // A round of its own, and a heavy one.
   return hessian;
 }

@@ -22,7 +22,7 @@ void FaceFactor::follow(const Matrix& matrix, const Face& face) {
   if (!(kChangeCost * changes(face) <= fresh_cost(face) && mend(matrix, face))) {
     Matrix block = matrix(face.coordinates, face.coordinates);
     block.diagonal() += face.l2;
-    factor_ = cholesky(block, block.diagonal(), 0);
+    factor_ = cholesky(block, block.diagonal(), 0, rounding_);
     rows_.resize(face.coordinates.size());
     std::iota(rows_.begin(), rows_.end(), 0);
   }
@@ -34,6 +34,14 @@ Vector FaceFactor::solve(const Vector& right_side) const {
   Vector padded = Vector::Zero(factor_.scale.size());
   padded(rows_) = right_side;
   return factor_.solve(padded)(rows_);
+}
+
+Factor::Direction FaceFactor::weakest() const {
+  const auto [eigenvalue, by_row] = factor_.weakest();
+  Vector vector(slots_.size());
+  for (Index j = 0; j < vector.size(); ++j)
+    vector[j] = slots_[j].row < 0 ? 0 : by_row[slots_[j].row];
+  return {eigenvalue, vector};
 }
 
 Index FaceFactor::row_of(const Face& face, Index n) const {

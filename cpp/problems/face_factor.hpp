@@ -11,11 +11,18 @@ class FaceFactor {
  public:
   using Face = QuadraticModel::Face;
 
+  // See CentredHessian.
+  explicit FaceFactor(double rounding) : rounding_(rounding) {}
+
   // What `follow` would cost, in sweeps over the face.
   double cost(const Face& face) const;
   void follow(const Matrix& matrix, const Face& face);
   // For when B has changed.
   void forget() { slots_.clear(); }
+
+  bool is_empty() const { return slots_.empty(); }
+  // Among the coordinates of B.
+  Factor::Direction weakest() const;
 
   // Both number the coordinates as the latest face does.
   Vector solve(const Vector& right_side) const;
@@ -35,6 +42,7 @@ class FaceFactor {
   std::vector<Slot> slots_;  // For each coordinate of B.
   Indices rows_;             // For each coordinate of the latest face.
   Factor factor_;
+  double rounding_;
 };
 
 }  // namespace sgfast

@@ -1,12 +1,15 @@
 #include "base/parallel.hpp"
 #include "problems/face_factor.hpp"
+#include "problems/face_walk.hpp"
 
 namespace sgfast {
 namespace {
 
-class GramModel final : public QuadraticModel {
+class GramModel : public QuadraticModel {
  public:
-  GramModel(CentredHessian hessian, const Vector& l2) : matrix_(std::move(hessian.matrix)) {
+  // It takes the Hessian's matrix.
+  GramModel(CentredHessian& hessian, const Vector& l2)
+      : factor_(hessian.rounding), matrix_(std::move(hessian.matrix)) {
     frame = hessian.factor->frame;
     floor = hessian.factor->floor;
     sweep_share = 1e-8;
@@ -41,49 +44,62 @@ class GramModel final : public QuadraticModel {
     factor_.forget();
   }
 
-  // Walks towards the face's minimum, leaving behind each coordinate that reaches 0 on the way.
   Vector solve_face(const Face& face) override {
-    const Index size = face.slopes.size();
     factor_.follow(matrix_, face);
-    Vector step = Vector::Zero(size);
-    for (Vector slopes = face.slopes;; checkpoint()) {
-      const Vector remaining = -factor_.solve(slopes);
-      double fraction = 1;
-      Index blocker = -1;
-      for (Index j = 0; j < size; ++j) {
-        if (!(face.position[j] * remaining[j] < 0)) continue;
-        const double reach = std::max(-(face.position[j] + step[j]) / remaining[j], 0.0);
-        if (reach < fraction) std::tie(fraction, blocker) = std::pair(reach, j);
-      }
-      step += fraction * remaining;
-      if (blocker < 0) return step;
-      step[blocker] = -face.position[blocker];
-      slopes *= 1 - fraction;
-      factor_.remove(blocker);
-    }
+    return FaceWalk(face).finish(factor_);
   }
+
+ protected:
+  FaceFactor factor_;
 
  private:
   Matrix matrix_;
   Vector product_;
-  FaceFactor factor_;
+};
+
+// Nothing is known of its whole matrix's weak directions. Only a face's matter: any other
+// coordinate is held at 0 by its penalty, however little curvature it meets.
+class SketchedModel final : public GramModel {
+ public:
+  SketchedModel(CentredHessian sketch, LinearObjective& objective, Vector weights)
+      : GramModel(sketch, objective.l2()),
+        sketch_(std::move(sketch)),
+        objective_(objective),
+        weights_(std::move(weights)) {}
+
+  double face_floor() override {
+    if (factor_.is_empty()) return 1;
+    const Factor::Direction weakest = factor_.weakest();
+    if (!needs_double_precision(sketch_, weakest))
+      return floor_along(objective_, weights_, frame, weakest);
+    objective_.builder(0).forgo_single_precision();
+    is_spent = true;
+    return 0;
+  }
+
+ private:
+  CentredHessian sketch_;
+  LinearObjective& objective_;
+  Vector weights_;
 };
 
 }  // namespace
 
 std::unique_ptr<QuadraticModel> gram_model(CentredHessian hessian, const Vector& l2) {
-  return std::make_unique<GramModel>(std::move(hessian), l2);
+  return std::make_unique<GramModel>(hessian, l2);
 }
 
 std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
                                            const LinearCurvature& curvature,
                                            const Indices& features, double damping,
                                            bool may_sample) {
-  return std::make_unique<GramModel>(
-      objective.outputs() == 1
-          ? objective.builder(0).build(curvature.row_weights(0, damping), features, {}, may_sample)
-          : coupled_hessian(objective, curvature, features, damping),
-      objective.l2());
+  if (objective.outputs() > 1)
+    return gram_model(coupled_hessian(objective, curvature, features, damping), objective.l2());
+  HessianBuilder& builder = objective.builder(0);
+  const Vector weights = curvature.row_weights(0, damping);
+  if (may_sample && builder.gains_by_sampling(weights, std::ssize(features), 0))
+    return gram_model(builder.build(weights, features, {}, true), objective.l2());
+  return std::make_unique<SketchedModel>(builder.sketch(weights, features), objective, weights);
 }
 
 }  // namespace sgfast

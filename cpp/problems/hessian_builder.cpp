@@ -16,6 +16,11 @@ constexpr double kNull = 1e-22;
 
 constexpr double kSampledFloor = 0.45;
 
+// Under l1, faces are solved with no ridge, so only rounding can overstate a curvature.
+double face_floor(double curvature) {
+  return curvature > kNull ? std::min(1.0, curvature / (100 * kEpsilon)) : 1;
+}
+
 double passes_per_gram(const Design& design, Index width) {
   const double length = std::min<double>(design.row_length(), width);
   return design.is_sparse() ? 4 + length / 4 : 2 + length / 46;
@@ -39,8 +44,8 @@ Frame frame_of(const LinearForm& objective, const ColumnMoments& moments, const 
   return {features, moments.shift()(features), eliminated};
 }
 
-CentredHessian factor_gram(LinearForm& objective, const ColumnMoments& moments, Frame frame,
-                           Gram sums, const Vector& sizes, bool is_single, double least_ridge) {
+CentredHessian penalise_gram(LinearForm& objective, const ColumnMoments& moments, Frame frame,
+                             Gram sums, const Vector& sizes, bool is_single) {
   const auto factor = empty_factor(objective, std::move(frame), 1);
   const Indices& features = factor->frame.features;
   const Range eliminated = factor->frame.eliminated;
@@ -56,15 +61,15 @@ CentredHessian factor_gram(LinearForm& objective, const ColumnMoments& moments, 
     factor->level_scale = (diagonal > 0).select(diagonal.rsqrt(), 0);
     factor->coupling = std::move(sums.border);
     factor->coupling *= factor->level_scale.asDiagonal();
-    const Index width = sums.core.rows();
-    const Design levels_by_core(Dense<double>{factor->coupling.data(), width}, eliminated.size(),
-                                width, false);
-    const Frame whole{features_outside({}, width), Vector::Zero(width), {}};
-    if (width > 0) sums.core -= gram(levels_by_core, Vector::Ones(eliminated.size()), whole).core;
+    sums.core -= outer_products(factor->coupling);
   }
-  factor->core =
-      cholesky(sums.core, sizes, std::max(least_ridge, is_single ? kSingleRidge : kDoubleRidge));
   return {std::move(sums.core), sizes, factor, is_single ? kSingleRidge : kEpsilon};
+}
+
+CentredHessian factor_gram(CentredHessian hessian, double least_ridge) {
+  hessian.factor->core = cholesky(hessian.matrix, hessian.sizes,
+                                  std::max({least_ridge, hessian.rounding, kDoubleRidge}));
+  return hessian;
 }
 
 CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
@@ -101,6 +106,15 @@ bool needs_double_precision(const CentredHessian& hessian, const Factor::Directi
   return hessian.rounding == kSingleRidge && weakest.eigenvalue < kSingleResolves;
 }
 
+double floor_along(const LinearObjective& objective, const Vector& weights, const Frame& frame,
+                   const Factor::Direction& weakest) {
+  if (weakest.eigenvalue > kDoubleResolves) return 1;
+  Vector step = Vector::Zero(objective.size());
+  from_frame(weakest.vector, frame, objective.intercept(), 1, step);
+  return face_floor(weights.dot(objective.design().multiply(step).cwiseAbs2()) +
+                    objective.l2_product(step, step));
+}
+
 void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
                      const Factor::Direction& weakest,
                      const std::function<double(const Vector&)>& energy,
@@ -117,7 +131,7 @@ void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
     factor.core = by_qr();
   } else if (curvature > kNull) {
     factor.floor =
-        std::min(1.0, curvature / (objective.has_l1() ? 100 * kEpsilon : weakest.eigenvalue));
+        objective.has_l1() ? face_floor(curvature) : std::min(1.0, curvature / weakest.eigenvalue);
   } else {
     factor.core =
         cholesky(hessian.matrix, hessian.sizes, std::max(kDoubleResolves, factor.core.ridge));
@@ -131,27 +145,37 @@ double HessianBuilder::sample_size(Index core_width, Index levels) const {
                   design.rows() / (2 * passes_per_gram(design, core_width)));
 }
 
-CentredHessian HessianBuilder::build(const Vector& weights, const Indices& features,
-                                     Range eliminated, bool may_sample) {
-  constexpr double kStaleLeverage = 0.6;
+bool HessianBuilder::gains_by_sampling(const Vector& weights, Index features, Index levels) const {
   constexpr double kSmallWork = 1e5;
   const Design& design = objective_.design();
-  const double count = sample_size(std::ssize(features) + 1, eliminated.size());
-  const double total = weights.sum();
   // On short sparse rows, the whole Gram matrix costs little more than the leverages would.
   const bool is_cheap =
       design.work() < kSmallWork || (design.is_sparse() && design.row_length() < 13);
   // A quadratic needs only one Hessian, and an exact one saves it several passes.
   const bool is_worth_it =
-      objective_.loss().is_quadratic() && passes_per_gram(design, std::ssize(features)) < 10;
-  if (!may_sample || is_cheap || is_worth_it || 3 * count > design.rows() || !(total > 0)) {
-    return build_from(design, weights, features, eliminated);
-  }
+      objective_.loss().is_quadratic() && passes_per_gram(design, features) < 10;
+  return !is_cheap && !is_worth_it && 3 * sample_size(features + 1, levels) <= design.rows() &&
+         weights.sum() > 0;
+}
 
+CentredHessian HessianBuilder::sketch(const Vector& weights, const Indices& features) {
+  return assemble(objective_.design(), weights, features, {}, false);
+}
+
+CentredHessian HessianBuilder::build(const Vector& weights, const Indices& features,
+                                     Range eliminated, bool may_sample) {
+  constexpr double kStaleLeverage = 0.6;
+  const Design& design = objective_.design();
+  if (!may_sample || !gains_by_sampling(weights, std::ssize(features), eliminated.size()))
+    return build_from(design, weights, features, eliminated);
+
+  const double count = sample_size(std::ssize(features) + 1, eliminated.size());
+  const double total = weights.sum();
   if (!latest_ || latest_->frame.features != features) {
     const RowSample pilot = draw(weights, count / 2);
-    const auto guide = assemble(design.select(pilot.rows), pilot.reweigh(weights), features,
-                                eliminated, kSingleRidge);
+    const auto guide = factor_gram(
+        assemble(design.select(pilot.rows), pilot.reweigh(weights), features, eliminated, true),
+        kSingleRidge);
     measure_leverage(weights, *guide.factor, total);
   } else if ((weights / total - measured_weights_.cast<double>()).lpNorm<1>() > kStaleLeverage) {
     measure_leverage(weights, *latest_, latest_total_);
@@ -206,14 +230,13 @@ void HessianBuilder::measure_leverage(const Vector& weights, const CentredFactor
 }
 
 CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weights,
-                                        const Indices& features, Range eliminated,
-                                        double least_ridge) {
+                                        const Indices& features, Range eliminated, bool is_pilot) {
   constexpr double kSmallGram = 2e7;
   if (objective_.outputs() == 1) objective_.passes += 1.0 * rows.rows() / objective_.samples();
-  ColumnMoments moments = column_moments(rows, weights);
-  if (least_ridge == kSingleRidge) {
-    // A pilot need not learn the size of a column that it missed: any row that has it must be
-    // taken.
+  const bool is_plain = &rows == &objective_.design() && objective_.loss().is_quadratic();
+  ColumnMoments moments = is_plain ? objective_.moments() : column_moments(rows, weights);
+  if (is_pilot) {
+    // It need not learn the size of a column that it missed: any row that has it must be taken.
     constexpr double kNextToNothing = 1e-100;
     const auto is_missed = moments.spread.array() == 0 && moments.mean.array() == 0;
     moments.spread = is_missed.select(kNextToNothing * moments.total, moments.spread);
@@ -229,8 +252,8 @@ CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weight
   } else {
     sums = gram(rows, weights, frame);
   }
-  CentredHessian hessian = factor_gram(objective_, moments, std::move(frame), std::move(sums),
-                                       sizes, is_single, least_ridge);
+  CentredHessian hessian =
+      penalise_gram(objective_, moments, std::move(frame), std::move(sums), sizes, is_single);
   hessian.factor->cost = 1 +
                          passes_per_gram(rows, sizes.size()) * rows.rows() / objective_.samples() +
                          std::pow(sizes.size(), 3) / (150 * objective_.design().work());
@@ -239,7 +262,7 @@ CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weight
 
 CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weights,
                                           const Indices& features, Range eliminated) {
-  CentredHessian hessian = assemble(rows, weights, features, eliminated, kDoubleRidge);
+  CentredHessian hessian = factor_gram(assemble(rows, weights, features, eliminated, false));
   const Factor::Direction weakest = hessian.factor->core.weakest();
   if (needs_double_precision(hessian, weakest)) {
     single_precision_ = false;

@@ -25,17 +25,22 @@ struct CentredHessian {
 Frame frame_of(const LinearForm& objective, const ColumnMoments& moments, const Indices& features,
                Range eliminated);
 
-// Adds the penalty to one output's sums, and factors them. `sizes` are the frame's hessian_sizes,
-// and `is_single` says that the sums have single precision.
-CentredHessian factor_gram(LinearForm& objective, const ColumnMoments& moments, Frame frame,
-                           Gram sums, const Vector& sizes, bool is_single, double least_ridge = 0);
-// Likewise for the sums among several outputs, in two steps, since coordinate descent needs only
-// the first.
+// Adds the penalty to one output's sums, and then factors them. Coordinate descent needs only the
+// first step. `sizes` are the frame's hessian_sizes, and `is_single` is the sums' precision.
+CentredHessian penalise_gram(LinearForm& objective, const ColumnMoments& moments, Frame frame,
+                             Gram sums, const Vector& sizes, bool is_single);
+CentredHessian factor_gram(CentredHessian hessian, double least_ridge = 0);
+// Likewise for the sums among several outputs.
 CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
                                 Matrix matrix, double damping);
 CentredHessian factor_coupled(CentredHessian hessian);
 
 bool needs_double_precision(const CentredHessian& hessian, const Factor::Direction& weakest);
+
+// The share of their curvature that sums in double precision can be trusted for, along the
+// `weakest` direction of a face. It may read the rows.
+double floor_along(const LinearObjective& objective, const Vector& weights, const Frame& frame,
+                   const Factor::Direction& weakest);
 
 // Mends a factor whose weakest direction is lost in rounding. energy(v) is v' A' D A v as a sum of
 // squares, and by_qr() a factor with twice the digits; each reads the rows, if it is called.
@@ -51,6 +56,10 @@ class HessianBuilder {
 
   CentredHessian build(const Vector& weights, const Indices& features, Range eliminated,
                        bool may_sample);
+  bool gains_by_sampling(const Vector& weights, Index features, Index levels) const;
+  // From all the rows, with no factor, and so with no check that its precision is enough.
+  CentredHessian sketch(const Vector& weights, const Indices& features);
+  void forgo_single_precision() { single_precision_ = false; }
   // Takes over what `other` has learnt, as if it had made the latest build itself.
   void follow(const HessianBuilder& other);
 
@@ -59,7 +68,7 @@ class HessianBuilder {
   RowSample draw(const Vector& weights, double count);
   void measure_leverage(const Vector& weights, const CentredFactor& guide, double guide_total);
   CentredHessian assemble(const Design& rows, const Vector& weights, const Indices& features,
-                          Range eliminated, double least_ridge);
+                          Range eliminated, bool is_pilot);
   CentredHessian build_from(const Design& rows, const Vector& weights, const Indices& features,
                             Range eliminated);
   Factor factor_by_qr(const Design& rows, const Vector& weights,

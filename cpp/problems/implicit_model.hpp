@@ -2,7 +2,7 @@
 #pragma once
 
 #include "linalg/conjugate_gradient.hpp"
-#include "problems/quadratic_model.hpp"
+#include "problems/face_walk.hpp"
 
 namespace sgfast {
 
@@ -21,8 +21,8 @@ class ImplicitModel : public QuadraticModel {
     return face.negligible < kInfinity ? 6 : has_uneven_costs ? 16 : 8;
   }
 
-  // The longest of a few fractions of the full step that still gains once coordinates are stopped
-  // at 0, or else the step to where the first of them stops.
+  // One leg of a FaceWalk, unless a fraction of the full step gains more by stopping coordinates at
+  // 0.
   Vector solve_face(const Face& face) override {
     constexpr Index kMostProducts = 200;
     constexpr Index kLongSolve = 25;  // What is left by then lies in a few coordinates.
@@ -40,16 +40,20 @@ class ImplicitModel : public QuadraticModel {
     if (!crosses(full).any()) return full;
     // The fraction at which each coordinate reaches 0.
     const Eigen::ArrayXd reach = crosses(full).select(-face.position.array() / full.array(), 2);
-    const auto part = [&](double fraction) -> Vector {
-      return (reach <= fraction).select(-face.position, fraction * full);
+    FaceWalk walk(face);
+    walk.follow(full);
+    const double fall = -face.slopes.dot(full);
+    const auto promises = [&](double fraction) {
+      return fall * fraction * (1 - fraction / 2) > 1.5 * walk.gain;
     };
     Vector product;
-    for (double fraction = 1; fraction > std::max(reach.minCoeff(), 0.01); fraction /= 2) {
-      Vector step = part(fraction);
+    for (double fraction = 1; fraction > std::max(reach.minCoeff(), 0.01) && promises(fraction);
+         fraction /= 2) {
+      Vector step = (reach <= fraction).select(-face.position, fraction * full);
       multiply(step, product);
-      if (step.dot(face.slopes + 0.5 * product) < 0) return step;
+      if (-step.dot(face.slopes + 0.5 * product) > walk.gain) return step;
     }
-    return part(reach.minCoeff());
+    return walk.step;
   }
 
  protected:

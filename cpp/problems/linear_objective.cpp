@@ -1,6 +1,7 @@
 #include "problems/linear_objective.hpp"
 
 #include "base/parallel.hpp"
+#include "data/categories.hpp"
 #include "problems/hessian_builder.hpp"
 #include "problems/kernel_factor.hpp"
 #include "problems/linear_curvature.hpp"

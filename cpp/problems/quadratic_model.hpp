@@ -19,19 +19,23 @@ class QuadraticModel {
   // Of reading and moving a coordinate, beside the others.
   virtual double cost(Index /*j*/) const { return 1; }
 
-  // A step in the coordinates of `face` that lowers slopes . d + d' (B + diag(l2)) d / 2, and
-  // carries no coordinate with a sign past 0 from its `position`.
+  // A step in the coordinates of `face` that lowers slopes . d + d' (B + diag(l2)) d / 2, plus
+  // 2 l1 for each unit by which it carries a coordinate past 0 from its `position`.
   // The vectors have an entry for each of `face`.
   struct Face {
     Indices coordinates;
     Vector slopes;
     Vector l2;
+    Vector l1;
     Vector position;                // 0 for a coordinate that may take either sign.
     double negligible = kInfinity;  // If finite, a gain below which the caller will stop.
   };
   virtual Vector solve_face(const Face& face) = 0;
   // What solve_face costs, in sweeps over the face, whose slopes and position need not be set.
   virtual double face_cost(const Face& face) const = 0;
+
+  // A further `floor`, for the rounding of B on the latest face that was solved.
+  virtual double face_floor() { return 1; }
 
   // Corrects B with what a step did to the true gradient of the loss, if B is only approximate.
   virtual void learn(const Vector& /*step*/, const Vector& /*gradient_change*/) {}
@@ -45,7 +49,7 @@ class QuadraticModel {
   Index classes = 1;
   bool is_cheap_to_read = false;  // Whether `product` is a look-up.
   bool has_uneven_costs = false;  // Whether `cost` differs widely among coordinates.
-  bool is_full = false;           // Whether it has no room to learn more.
+  bool is_spent = false;          // Whether the next iteration needs a new one.
 };
 
 enum class ModelForm : std::uint8_t { kGram, kColumns, kSecant };
@@ -68,6 +72,8 @@ class ModelSource {
                                                 bool may_sample) = 0;
   // See full_feature_shift.
   virtual Vector shift() = 0;
+  // See complete_categories. Only models that are never formed as a matrix need them.
+  virtual std::vector<Indices> categories() { return {}; }
 };
 
 // For rows held in memory.
@@ -80,6 +86,12 @@ std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
                                            const LinearCurvature& curvature,
                                            const Indices& features, double damping,
                                            bool may_sample);
+
+// B as the sums of a Gram with the objective's eliminated features, about this `shift`.
+std::unique_ptr<QuadraticModel> bordered_model(LinearObjective& objective,
+                                               const LinearCurvature& curvature,
+                                               const Indices& features, double damping,
+                                               const Vector& shift);
 
 // B among all the features of a model with one output, learnt from gradients.
 std::unique_ptr<QuadraticModel> secant_model(LinearObjective& objective,

@@ -1,3 +1,4 @@
+#include "data/categories.hpp"
 #include "problems/quadratic_model.hpp"
 
 namespace sgfast {
@@ -9,6 +10,7 @@ class RowModels final : public ModelSource {
 
   double cheap_features() const override {
     const Design& design = linear_.design();
+    if (levels() > 0) return 500 + levels();
     return design.is_sparse() ? 500
                               : std::max(100.0, std::cbrt(5.0 * design.rows() * design.features()));
   }
@@ -20,13 +22,14 @@ class RowModels final : public ModelSource {
     constexpr double kTrifle = 1e6;
     const Design& design = linear_.design();
     const double outputs = linear_.outputs();
+    const double core = outputs * std::min(features, design.features() - levels());
     const double length = std::min<double>(design.row_length(), features);
     const double rows =
         outputs > 1 ? design.rows() : std::min<double>(design.rows(), 36.0 * features);
     const double forming = rows * square(length * outputs) / (design.is_sparse() ? 2 : 64);
-    const double factoring = std::pow(features * outputs, 3) / 40;
+    const double factoring = features * outputs * square(core) / 40;
     const double sweeps = linear_.loss().is_quadratic() && !design.is_sparse() ? 40 : 10;
-    return features * outputs <= kLargest &&
+    return core <= kLargest &&
            forming + factoring <
                kTrifle + outputs * design.rows() *
                              std::max(sweeps * length, 4 * slowest_solve() * design.row_length());
@@ -49,6 +52,8 @@ class RowModels final : public ModelSource {
     const auto& rows = static_cast<const LinearCurvature&>(curvature);
     slowest_solve_ = slowest_solve();
     column_start_.reset();
+    if (form == ModelForm::kGram && has_many_levels(features))
+      return bordered_model(linear_, rows, features, damping, shift());
     if (form == ModelForm::kGram) return gram_model(linear_, rows, features, damping, may_sample);
     if (form == ModelForm::kSecant) return secant_model(linear_, rows, damping);
     column_start_ = linear_.passes + 4;
@@ -58,7 +63,18 @@ class RowModels final : public ModelSource {
 
   Vector shift() override { return cache().shift(); }
 
+  std::vector<Indices> categories() override {
+    if (!categories_) categories_ = complete_categories(linear_.design());
+    return *categories_;
+  }
+
  private:
+  Index levels() const { return linear_.outputs() == 1 ? linear_.eliminated_features().size() : 0; }
+  bool has_many_levels(const Indices& features) const {
+    return levels() > 0 && std::ranges::count_if(features, [&](Index j) {
+                             return linear_.eliminated_features().contains(j);
+                           }) > 100;
+  }
   ColumnCache& cache() { return cache_ ? *cache_ : cache_.emplace(linear_); }
 
   double slowest_solve() const {
@@ -67,6 +83,7 @@ class RowModels final : public ModelSource {
 
   LinearObjective& linear_;
   std::optional<ColumnCache> cache_;
+  std::optional<std::vector<Indices>> categories_;
   std::optional<double> column_start_;  // In passes, less those that any iteration takes.
   double slowest_solve_ = 0;
 };

@@ -43,7 +43,7 @@ class SecantModel final : public ImplicitModel {
     add_term(gradient_change / std::sqrt(actual), 1);
     add_term(image / std::sqrt(modelled), -1);
     diagonal = diagonal.cwiseMax(floor * base_);
-    is_full = signs_.size() + 2 > kMostTerms;
+    is_spent = signs_.size() + 2 > kMostTerms;
   }
 
  private:

@@ -42,8 +42,10 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
     QuadraticModel::Face face = present_face();
     if (may_be_last) face.negligible = negligible;
     const double face_cost = model_.face_cost(face);
-    // A small gain may only mean slow progress, so a cheap solve is always worth trying.
-    const bool owes_solve = is_enough && face_solves == 0 && face_cost < kCheapSolve;
+    // A small gain may only mean slow progress, so a cheap solve is always worth trying. At the end
+    // so is a matrix's, which sees what sweeps cannot.
+    const bool is_worth_it = face_cost < kCheapSolve || (may_be_last && model_.is_cheap_to_read);
+    const bool owes_solve = is_enough && face_solves == 0 && is_worth_it;
     if (is_enough && !owes_solve && (scope == Scope::kAll || !may_be_last)) return;
     if (owes_solve || (!is_enough && ++since_solve >= face_cost)) {
       solve_face(std::move(face));
@@ -158,31 +160,24 @@ QuadraticModel::Face LassoSubproblem::present_face() const {
 void LassoSubproblem::solve_face(QuadraticModel::Face face) {
   const Indices& free = face.coordinates;
   if (free.empty()) return;
-  const Vector pull = l1_(free).cwiseProduct(position_(free).cwiseSign());
+  face.l1 = l1_(free);
+  const Vector pull = face.l1.cwiseProduct(position_(free).cwiseSign());
   const auto slopes = [&] {
     Vector result = pull;
     for (Index n = 0; n < result.size(); ++n) result[n] += slope(free[n]);
     return result;
   };
-  const auto move = [&](const Vector& step) {
-    for (Index n = 0; n < step.size(); ++n) model_.move(free[n], step[n]);
-  };
   face.slopes = slopes();
   face.position = (pull.array() != 0).select(position_(free), 0);
 
   const Vector step = model_.solve_face(face);
-  if (!step.allFinite()) return;
-  const Vector before = position_;
-  move(step);
+  const double crossings = -2 * pull.cwiseProduct(position_(free) + step).cwiseMin(0).sum();
+  const double promise = -step.dot(face.slopes) - crossings;  // Were there no curvature.
+  if (!(promise > 0 && promise < kInfinity)) return;
+  for (Index n = 0; n < step.size(); ++n) model_.move(free[n], step[n]);
   position_(free) += step;
-  const double gain = -0.5 * step.dot(face.slopes + slopes());
-  if (gain >= 0) {
-    decrease += gain;
-    return;
-  }
-  // The face is too close to singular for its solve.
-  move(-step);
-  position_ = before;
+  // On a nearly singular face the curvature is mere rounding, which must not hide a gain.
+  decrease += std::fmax(promise - 0.5 * step.dot(slopes() - face.slopes), 0.25 * promise);
 }
 
 }  // namespace sgfast

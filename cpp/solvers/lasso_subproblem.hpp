@@ -1,7 +1,7 @@
 // Minimises gradient . p + p' (B + diag(l2)) p / 2 + l1 . |start + p| for a QuadraticModel B.
 //
 // Coordinate descent finds which coordinates are not 0. Where it converges slowly, a linear solve
-// on that face finishes the job. Invariant: `decrease` is exactly what the position has gained.
+// on that face finishes the job. Invariant: `decrease` is at least what the position has gained.
 #pragma once
 
 #include "problems/quadratic_model.hpp"

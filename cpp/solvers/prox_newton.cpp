@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "solvers/category_shifts.hpp"
 #include "solvers/lasso_subproblem.hpp"
 
 namespace sgfast {
@@ -33,12 +34,15 @@ void ProxNewton::advance(Tolerance tolerance) {
   if (step > 0) {
     line->move(step, next_);
     if (model_->floor < 1 && damping_ == 0) correct_model(step);
+    if (form_ != ModelForm::kGram && updates > 1)
+      shift_categories(linear_, source_->categories(), next_);
   }
   const Point& reached = step > 0 ? next_ : point_;
   const double reached_value = reached.value + linear_.l1_norm(reached.x);
   const double target = tolerance.at(reached_value);
   is_covered_ = covers(reached);
-  unconfirmed_gap = 2 * limit - std::clamp(start - reached_value, 0.0, limit);
+  const double gain = start - reached_value;  // A shift of categories may find more than the model.
+  unconfirmed_gap = std::max(2 * limit - std::clamp(gain, 0.0, limit), gain - 2 * limit);
   is_slow_ = is_covered_ && !is_secant_ && estimate > 0.3 * previous;
   is_stale_ = step < 0.2 || (is_slow_ && !linear_.loss().is_quadratic());
   gap = kInfinity;
@@ -113,7 +117,7 @@ double ProxNewton::plan_step(double target) {
   auto curvature = linear_.curvature(point_, 1);
   ModelForm form = is_secant_ ? ModelForm::kSecant : ModelForm::kColumns;
   if (!is_secant_ && source_->prefers_gram(std::ssize(features_))) form = ModelForm::kGram;
-  is_fresh_ = is_stale_ || model_->is_full || model_->frame.features != features_ ||
+  is_fresh_ = is_stale_ || model_->is_spent || model_->frame.features != features_ ||
               damping_ != anchor_damping_ || form != form_ ||
               curvature->drift(*anchor_) > (form == ModelForm::kColumns ? 0 : kAllowedDrift);
   if (is_fresh_) {
@@ -152,7 +156,8 @@ double ProxNewton::plan_step(double target) {
   frame_step_ = subproblem.step();
   from_frame(frame_step_, model_->frame, intercept, outputs, direction_);
   estimate = subproblem.decrease;
-  return (subproblem.decrease + subproblem.remaining) / model_->floor;
+  const double floor = model_->floor * model_->face_floor();
+  return floor > 0 ? (subproblem.decrease + subproblem.remaining) / floor : kInfinity;
 }
 
 // How hard the gradient pulls at a feature, as a multiple of its penalty; infinite if it is free.

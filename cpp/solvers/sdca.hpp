@@ -71,7 +71,7 @@ class SDCA {
   Tether tether_;
   RowMetric metric_;
   std::vector<RowFacts> facts_;
-  double mean_norm_ = 0;  // Of the rows' features.
+  double mean_norm_ = 0;        // Of the rows' features.
   double intercept_reach_ = 0;  // At least the inverse Hessian's entry for the intercept.
   double intercept_scale_ = 0;
   double intercept_share_ = 0.01;  // Of `mean_norm_`, in that scale.

@@ -1,0 +1,81 @@
+"""l1 fits on tables of categories, whose columns depend on each other exactly."""
+
+import numpy as np
+import pytest
+from reference import Reference, assert_optimal, draw_targets
+from scipy import sparse
+
+import sgfast as sg
+
+
+def table(loss, rows, sizes, seed=0, *, nested=False):
+    """Levels of uneven frequency, then a raw amount. If `nested`, the first category decides the second."""
+    rng = np.random.default_rng(seed)
+    codes = [(size * rng.random(rows) ** 2).astype(int) for size in sizes]
+    if nested:
+        codes[1] = codes[0] % sizes[1]
+    levels = sparse.hstack([sparse.eye_array(n, format="csr")[c] for n, c in zip(sizes, codes, strict=True)])
+    amount = rng.normal(size=(rows, 1))
+    signal = levels @ rng.normal(size=sum(sizes)) / len(sizes) + amount[:, 0] / 2
+    return sparse.hstack([levels, 5000 + 100 * amount], "csr"), draw_targets(rng, loss, signal)
+
+
+@pytest.mark.parametrize(
+    ("loss", "order", "arguments"),
+    [
+        ("squared", 1, {"l1": 1e-4}),
+        ("squared", -1, {"l1": 1e-8, "intercept": False}),
+        ("logistic", 1, {"l1": 1e-5, "l2": 1e-5}),
+        ("poisson", -1, {"l1": 1e-5, "sample_weight": np.arange(1500) % 4}),
+        ("huber", 1, {"l1": np.linspace(0, 2e-4, 332)}),
+    ],
+)
+def test_a_long_category_is_fitted_exactly(loss, order, arguments):
+    X, y = table(loss, 1500, [320, 8, 3], nested=True)
+    reference = Reference(X[:, ::order], y, loss, **arguments)
+    assert_optimal(reference, sg.minimize(reference.model()))
+
+
+@pytest.mark.parametrize("strength", [1, 1e-2, 1e-4])
+def test_a_long_category_takes_few_passes(strength):
+    X, y = table("squared", 40_000, [6000, 16, 30], nested=True)
+    result = sg.minimize(sg.LinearModel(X, y, loss="squared", l1=strength / len(y)))
+    assert result.converged
+    assert result.n_passes < 20
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("l2", [0, 1e-7])
+def test_several_long_categories_share_their_constant_at_least_cost(intercept, l2):
+    X, y = table("squared", 30_000, [3000, 2500, 2000, 5])
+    X, l1 = X[:, :-1], 1e-7
+    result = sg.minimize(sg.LinearModel(X, y, loss="squared", l1=l1, l2=l2, intercept=intercept))
+    assert result.converged
+    assert result.n_passes < 400
+
+    w = result.x[: X.shape[1]]
+    is_used = X.sum(axis=0) > 0
+    assert not w[~is_used].any()
+    category = np.repeat(range(4), [3000, 2500, 2000, 5])
+    for k in range(3):
+        slide = is_used * (1.0 * (category == k) - (not intercept) * (category == 3))
+        moved = w + np.linspace(-0.5, 0.5, 1001)[:, None] * slide
+        penalties = (l1 * np.abs(moved) + l2 * moved**2 / 2).sum(axis=1)
+        assert penalties[500] - penalties.min() <= 1e-8 * result.fun
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_columns_that_rounding_cannot_tell_apart_never_pass_for_converged(seed):
+    """Their difference carries the signal. The optimum must beat a fit that is given that difference."""
+    loss, gap = ["squared", "logistic", "poisson"][seed % 3], 10.0 ** (-9 + seed / 4)
+    rng = np.random.default_rng(seed)
+    plain = rng.normal(size=(1000, 100))
+    y = draw_targets(rng, loss, plain[:, 0] / 2 + plain[:, 1] / 2)
+    basis = np.eye(101)
+    basis[:2, 1] = -1 / gap, 1 / gap
+    twins = np.column_stack([plain[:, 0], plain[:, 0] + gap * plain[:, 1], plain[:, 2:]])
+    reference = Reference(twins, y, loss, l1=1e-4 * gap)
+    rival = reference.value(basis @ sg.minimize(sg.LinearModel(plain, y, loss=loss)).x)
+    result = sg.minimize(reference.model(), max_iter=150)
+    assert not result.converged or reference.value(result.x) <= (1 + 2e-8) * rival
+    assert result.converged or gap < 1e-7
