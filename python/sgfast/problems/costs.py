@@ -18,6 +18,7 @@ from .memory import fits_in_memory
 _TRIFLE = 2e6
 LARGEST_FACTOR = 6000  # Rows and columns.
 _CHOLESKY_SPEED = 150  # size**3 over its work.
+_DENSE_GRAM_SPEED = 100  # rows * width**2 over its work.
 _CACHED_WIDTH = 700
 _CONJUGATE_GRADIENT_PASSES = 80  # About what a diagonal preconditioner needs on kind data.
 
@@ -36,6 +37,11 @@ class Costs:
     def _eliminated(self) -> int:
         return self._problem._design().eliminable_features() if self._is_sparse else 0
 
+    def _factoring(self, width: int) -> float:
+        """Of a matrix that is left once the long category has been eliminated."""
+        eliminated = self._eliminated if width < self._problem.size else 0
+        return width**2 * (width / _CHOLESKY_SPEED + eliminated / _DENSE_GRAM_SPEED)
+
     @property
     def trifle(self) -> float:
         """About what it costs to start and end a run."""
@@ -53,7 +59,7 @@ class Costs:
             * self._length**2
             / (2 if self._is_sparse else 200)
         )
-        work = problem.n_outputs * (gram + width**3 / _CHOLESKY_SPEED)
+        work = problem.n_outputs * (gram + self._factoring(width))
         if self._is_sparse:  # Scattered sums slow down as their matrix outgrows the cache.
             work *= max(1, width / _CACHED_WIDTH)
         return 0.0 if work < _TRIFLE / 4 else self._rebuilds * work / self._pass
@@ -68,7 +74,7 @@ class Costs:
         overlap = (
             self._length * min(1, 0.1 + self._length / problem.n_features) / 2
             if self._is_sparse
-            else self._length / 100
+            else self._length / _DENSE_GRAM_SPEED
         )
         iterating = 15 if self._rebuilds == 1 else 85  # Each use of the factor reads X twice.
         return (rows**2 * overlap + self._rebuilds**2 * rows**3 / _CHOLESKY_SPEED) / self._pass + iterating
@@ -80,8 +86,8 @@ class Costs:
         size = problem.size - (self._eliminated if problem.n_outputs == 1 else 0)
         if size > LARGEST_FACTOR:
             return math.inf
-        gram = problem.n_samples * (self._length + self._length**2 / (2 if self._is_sparse else 100))
-        work = max(1, math.comb(problem.n_outputs, 2)) * gram + size**3 / _CHOLESKY_SPEED
+        gram = problem.n_samples * (self._length + self._length**2 / (2 if self._is_sparse else _DENSE_GRAM_SPEED))
+        work = max(1, math.comb(problem.n_outputs, 2)) * gram + self._factoring(size)
         return 0.0 if work < _TRIFLE / 20 else work / self._pass
 
     @property
@@ -96,7 +102,7 @@ class Costs:
             return math.inf
         if np.max(problem.l2) > 1e30 * np.min(problem.l2):  # Some columns would underflow.
             return math.inf
-        return (rows**2 * features / 100 + rows**3 / _CHOLESKY_SPEED) / self._pass
+        return (rows**2 * features / _DENSE_GRAM_SPEED + rows**3 / _CHOLESKY_SPEED) / self._pass
 
     @property
     def has_few_rows(self) -> bool:
