@@ -1,11 +1,14 @@
-"""l1 fits on tables of categories, whose columns depend on each other exactly."""
+"""Fits on tables of categories, whose columns depend on each other exactly."""
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from reference import Reference, assert_optimal, draw_targets
 from scipy import sparse
+from scipy.optimize import nnls
 
 import sgfast as sg
+from sgfast import estimators as est
 
 
 def table(loss, rows, sizes, seed=0, *, nested=False):
@@ -79,3 +82,41 @@ def test_columns_that_rounding_cannot_tell_apart_never_pass_for_converged(seed):
     result = sg.minimize(reference.model(), max_iter=150)
     assert not result.converged or reference.value(result.x) <= (1 + 2e-8) * rival
     assert result.converged or gap < 1e-7
+
+
+@pytest.mark.parametrize("sizes", [[150, 60, 3], [400, 20, 3], [900, 800, 3]])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_least_squares_returns_the_shortest_solution(sizes, intercept):
+    X, y = table("squared", 4000, sizes, nested=sizes[1] < 100)
+    X, Y, weights = (
+        sparse.hstack([X[:, :-1], X[:, -1:] / 5000]),
+        np.column_stack([y, y**2]),
+        np.arange(4000) % 3,
+    )
+    fit = est.LinearRegression(fit_intercept=intercept).fit(X, Y, weights)
+    dense, roots = X.toarray(), np.sqrt(weights)[:, None]
+    dense, Y = (roots * (each - intercept * np.average(each, 0, weights)) for each in (dense, Y))
+    assert_allclose(fit.coef_, np.linalg.lstsq(dense, Y, 1e-10)[0].T, atol=1e-6)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_positive_coefficients_match_nnls(intercept):
+    X, y = table("squared", 1500, [320, 8, 3], nested=True)
+    dense = X.toarray()
+    dense, target = (each - intercept * each.mean(axis=0) for each in (dense, y))
+    fit = est.LinearRegression(positive=True, fit_intercept=intercept).fit(X, y)
+    assert fit.result_.converged
+    assert fit.coef_.min() == 0
+    assert np.linalg.norm(fit.predict(X) - y) == pytest.approx(nnls(dense, target)[1], rel=1e-8)
+
+
+def test_a_rare_level_of_one_class_is_reported():
+    X, y = table("logistic", 3000, [250, 20])
+    with pytest.warns(sg.ConvergenceWarning, match="separable"):
+        result = sg.minimize(sg.LinearModel(X, y, loss="logistic"))
+    assert result.status is sg.Status.NO_OPTIMUM
+    counts, positives = X[:, :250].sum(axis=0), y @ X[:, :250]
+    is_mixed = X[:, :250] @ ((positives > 0) & (positives < counts)) > 0
+    assert result.fun == pytest.approx(
+        is_mixed.mean() * Reference(X[is_mixed], y[is_mixed], "logistic").optimum()
+    )

@@ -1,10 +1,12 @@
 #include "bindings/bindings.hpp"
+#include "data/categories.hpp"
 #include "data/columns.hpp"
 #include "data/gram.hpp"
 #include "data/widening.hpp"
 #include "linalg/factor.hpp"
 #include "losses/against_rest.hpp"
 #include "losses/dead_zone.hpp"
+#include "problems/linear_preconditioners.hpp"
 #include "problems/running_moments.hpp"
 #include "solvers/batch_solver.hpp"
 #include "solvers/gram_lasso.hpp"
@@ -20,9 +22,20 @@ Matrix scatter_of(const Design& design, const Vector& weights, const Vector& shi
   return scatter(design, weights, shift, table);
 }
 
+// The first eliminated feature, and the parts of a Gram.
+auto bordered_gram(const Design& design, const Vector& weights, const Vector& shift) {
+  const Range levels = eliminable_features(design);
+  const Indices core = features_outside(levels, design.features());
+  Gram sums = gram(design, weights, {core, shift(core), levels});
+  sums.core.triangularView<Eigen::StrictlyUpper>() = sums.core.transpose();
+  return std::tuple(levels.begin, std::move(sums.core), std::move(sums.border),
+                    std::move(sums.diagonal));
+}
+
 auto lasso_path(const Matrix& products, const Vector& sizes, const Vector& strengths,
-                const Vector& l2, const Vector& l1, double tolerance) {
-  auto [x, values, gaps, rounds] = gram_lasso_path(products, sizes, strengths, l2, l1, tolerance);
+                const Vector& l2, const Vector& l1, double tolerance, bool is_positive) {
+  auto [x, values, gaps, rounds] =
+      gram_lasso_path(products, sizes, strengths, l2, l1, tolerance, is_positive);
   return std::tuple(std::move(x), std::move(values), std::move(gaps), std::move(rounds));
 }
 
@@ -46,6 +59,7 @@ void make_room(const std::vector<std::pair<StochasticState*, RunningMoments*>>& 
 
 void bind_estimators(py::module_& module) {
   module.def("scatter", scatter_of);
+  module.def("bordered_gram", bordered_gram, ReleaseGil());
   module.def("row_gram", row_gram, ReleaseGil());
   py::class_<Factor>(module, "Cholesky")
       .def(py::init(

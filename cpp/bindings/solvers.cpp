@@ -60,13 +60,13 @@ void bind_batch_solvers(py::module_& module) {
   py::class_<LBFGS, BatchSolver>(module, "LBFGS")
       .def(py::init<Objective&, Vector, Preconditioning, Index, double>(), KeepObjective());
   py::class_<ProxNewton, BatchSolver>(module, "ProxNewton")
-      .def(py::init([](LinearObjective& objective, const Vector& x0) {
-             return std::make_unique<ProxNewton>(objective, row_models(objective), x0);
+      .def(py::init([](LinearObjective& objective, const Vector& x0, bool is_positive) {
+             return std::make_unique<ProxNewton>(objective, row_models(objective), x0, is_positive);
            }),
            KeepObjective())
-      .def(py::init([](PiecewiseObjective& objective, const Vector& x0) {
-             return std::make_unique<ProxNewton>(objective,
-                                                 std::make_unique<PiecewiseModels>(objective), x0);
+      .def(py::init([](PiecewiseObjective& objective, const Vector& x0, bool is_positive) {
+             return std::make_unique<ProxNewton>(
+                 objective, std::make_unique<PiecewiseModels>(objective), x0, is_positive);
            }),
            KeepObjective());
   py::class_<IterativeRefinement, BatchSolver>(module, "IterativeRefinement")

@@ -118,7 +118,7 @@ double floor_along(const LinearObjective& objective, const Vector& weights, cons
 void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
                      const Factor::Direction& weakest,
                      const std::function<double(const Vector&)>& energy,
-                     const std::function<Factor()>& by_qr) {
+                     const std::function<std::optional<Factor>()>& by_qr) {
   CentredFactor& factor = *hessian.factor;
   const Range eliminated = factor.frame.eliminated;
   if (weakest.eigenvalue > std::max(kDoubleResolves, 10 * factor.core.ridge)) return;
@@ -127,8 +127,9 @@ void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
   // from a near one, which needs QR.
   const Vector step = factor.step(weakest.vector, Vector::Zero(eliminated.size()));
   const double curvature = energy(step) + objective.l2().dot(step.cwiseAbs2());
-  if (curvature > kNull && eliminated.size() == 0 && !objective.has_l1()) {
-    factor.core = by_qr();
+  const bool may_use_qr = curvature > kNull && eliminated.size() == 0 && !objective.has_l1();
+  if (std::optional<Factor> finer = may_use_qr ? by_qr() : std::nullopt) {
+    factor.core = std::move(*finer);
   } else if (curvature > kNull) {
     factor.floor =
         objective.has_l1() ? face_floor(curvature) : std::min(1.0, curvature / weakest.eigenvalue);
@@ -167,7 +168,7 @@ CentredHessian HessianBuilder::build(const Vector& weights, const Indices& featu
   constexpr double kStaleLeverage = 0.6;
   const Design& design = objective_.design();
   if (!may_sample || !gains_by_sampling(weights, std::ssize(features), eliminated.size()))
-    return build_from(design, weights, features, eliminated);
+    return build_from(design, weights, features, eliminated, may_sample);
 
   const double count = sample_size(std::ssize(features) + 1, eliminated.size());
   const double total = weights.sum();
@@ -183,7 +184,7 @@ CentredHessian HessianBuilder::build(const Vector& weights, const Indices& featu
   latest_.reset();
   const RowSample sample = draw(weights, count);
   CentredHessian hessian =
-      build_from(design.select(sample.rows), sample.reweigh(weights), features, eliminated);
+      build_from(design.select(sample.rows), sample.reweigh(weights), features, eliminated, true);
   hessian.factor->floor *= kSampledFloor;
   if (hessian.rounding == kSingleRidge) hessian.factor->core.round_to_single();
   latest_ = hessian.factor;
@@ -261,25 +262,33 @@ CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weight
 }
 
 CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weights,
-                                          const Indices& features, Range eliminated) {
+                                          const Indices& features, Range eliminated, bool may_be_rough) {
   CentredHessian hessian = factor_gram(assemble(rows, weights, features, eliminated, false));
   const Factor::Direction weakest = hessian.factor->core.weakest();
   if (needs_double_precision(hessian, weakest)) {
     single_precision_ = false;
-    return build_from(rows, weights, features, eliminated);
+    return build_from(rows, weights, features, eliminated, may_be_rough);
   }
   double energy = 0;
-  resolve_weakest(
-      objective_, hessian, weakest,
-      [&](const Vector& step) { return energy = weights.dot(rows.multiply(step).cwiseAbs2()); },
-      [&] { return factor_by_qr(rows, weights, hessian); });
+  bool needs_qr = false;
+  const auto energy_along = [&](const Vector& step) {
+    const Vector squares = rows.multiply(step).cwiseAbs2();
+    energy = weights.dot(squares);
+    // A direction that is weak only because its rows have lost their curvature has little to gain.
+    const bool has_faded = !objective_.loss().is_quadratic() && weights.mean() * squares.sum() > 1e6 * energy;
+    needs_qr = !(may_be_rough && has_faded);
+    return energy;
+  };
+  resolve_weakest(objective_, hessian, weakest, energy_along, [&] {
+    return needs_qr ? std::optional(factor_by_qr(rows, weights, hessian)) : std::nullopt;
+  });
 
   // Nearly dependent columns need QR, which takes the eliminated features too. Only least squares
   // cannot do without it, so others pay less for it.
   const Index widest = objective_.loss().is_quadratic() ? 6000 : 1000;
-  const bool is_unresolved = hessian.factor->floor < 0.5 && energy > kNull;
+  const bool is_unresolved = needs_qr && hessian.factor->floor < 0.5 && energy > kNull;
   if (is_unresolved && eliminated.size() > 0 && rows.features() <= widest)
-    return build_from(rows, weights, features_outside({}, rows), {});
+    return build_from(rows, weights, features_outside({}, rows), {}, may_be_rough);
   return hessian;
 }
 

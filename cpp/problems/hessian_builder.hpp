@@ -43,11 +43,11 @@ double floor_along(const LinearObjective& objective, const Vector& weights, cons
                    const Factor::Direction& weakest);
 
 // Mends a factor whose weakest direction is lost in rounding. energy(v) is v' A' D A v as a sum of
-// squares, and by_qr() a factor with twice the digits; each reads the rows, if it is called.
+// squares, and by_qr() a factor with twice the digits, unless it declines; each reads the rows, if it is called.
 void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
                      const Factor::Direction& weakest,
                      const std::function<double(const Vector&)>& energy,
-                     const std::function<Factor()>& by_qr);
+                     const std::function<std::optional<Factor>()>& by_qr);
 
 class HessianBuilder {
  public:
@@ -70,7 +70,7 @@ class HessianBuilder {
   CentredHessian assemble(const Design& rows, const Vector& weights, const Indices& features,
                           Range eliminated, bool is_pilot);
   CentredHessian build_from(const Design& rows, const Vector& weights, const Indices& features,
-                            Range eliminated);
+                            Range eliminated, bool may_be_rough);
   Factor factor_by_qr(const Design& rows, const Vector& weights,
                       const CentredHessian& hessian) const;
 

@@ -20,7 +20,7 @@ struct LassoPath {
 // times its value, the later ones are left infinite.
 inline LassoPath gram_lasso_path(const Matrix& products, const Vector& sizes,
                                  const Vector& strengths, const Vector& unit_l2,
-                                 const Vector& unit_l1, double tolerance) {
+                                 const Vector& unit_l1, double tolerance, bool is_positive) {
   constexpr int kMostRounds = 30;
   constexpr Index kMostFaceSolves = 10;
   const Index features = sizes.size();
@@ -38,7 +38,8 @@ inline LassoPath gram_lasso_path(const Matrix& products, const Vector& sizes,
     for (bool is_done = false; !is_done;) {
       const Vector image = products * terms;
       const double value = 0.5 * (terms.dot(image) + l2.dot(x.cwiseAbs2())) + l1.dot(x.cwiseAbs());
-      LassoSubproblem subproblem(*model, image.head(features) + l2.cwiseProduct(x), x, l2, l1);
+      LassoSubproblem subproblem(*model, image.head(features) + l2.cwiseProduct(x), x, l2, l1,
+                                 is_positive ? features : 0);
       subproblem.solve(tolerance * value, 1e-3, kMostFaceSolves);
       x += subproblem.step();
       path.values[k] = value - subproblem.decrease;

@@ -7,14 +7,17 @@
 namespace sgfast {
 
 LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector start, Vector l2,
-                                 Vector l1)
+                                 Vector l1, Index bounded)
     : model_(model),
       gradient_(std::move(gradient)),
       start_(std::move(start)),
       l2_(std::move(l2)),
       l1_(std::move(l1)),
+      bounded_(bounded),
       position_(start_),
       records_(start_.size()) {
+  constexpr double kFaint = 1e-200;  // Enough to give a coordinate a kink at 0.
+  l1_.head(bounded) = l1_.head(bounded).cwiseMax(kFaint);
   find_those_in_play();
   model_.reset();
 }
@@ -104,8 +107,8 @@ double LassoSubproblem::sweep(Scope scope) {
     const double curvature = model_.diagonal[j] + l2_[j];
     if (curvature == 0 && (old == 0 || l1_[j] == 0)) continue;
     const double slope = curvature > 0 ? this->slope(j) : 0;
-    const double next =
-        curvature > 0 ? soft_threshold(old - slope / curvature, l1_[j] / curvature) : 0;
+    double next = curvature > 0 ? soft_threshold(old - slope / curvature, l1_[j] / curvature) : 0;
+    if (j < bounded_) next = std::max(next, 0.0);
     const double move = next - old;
     ++records_[j].visits;
     if (move == 0) continue;
@@ -161,7 +164,8 @@ void LassoSubproblem::solve_face(QuadraticModel::Face face) {
   const Indices& free = face.coordinates;
   if (free.empty()) return;
   face.l1 = l1_(free);
-  const Vector pull = face.l1.cwiseProduct(position_(free).cwiseSign());
+  face.l1.head(std::ranges::lower_bound(free, bounded_) - free.begin()).fill(kInfinity);
+  const Vector pull = l1_(free).cwiseProduct(position_(free).cwiseSign());
   const auto slopes = [&] {
     Vector result = pull;
     for (Index n = 0; n < result.size(); ++n) result[n] += slope(free[n]);
@@ -176,6 +180,7 @@ void LassoSubproblem::solve_face(QuadraticModel::Face face) {
   if (!(promise > 0 && promise < kInfinity)) return;
   for (Index n = 0; n < step.size(); ++n) model_.move(free[n], step[n]);
   position_(free) += step;
+  position_.head(bounded_) = position_.head(bounded_).cwiseMax(0.0);  // Against rounding.
   // On a nearly singular face the curvature is mere rounding, which must not hide a gain.
   decrease += std::fmax(promise - 0.5 * step.dot(slopes() - face.slopes), 0.25 * promise);
 }

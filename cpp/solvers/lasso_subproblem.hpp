@@ -10,7 +10,9 @@ namespace sgfast {
 
 class LassoSubproblem {
  public:
-  LassoSubproblem(QuadraticModel& model, Vector gradient, Vector start, Vector l2, Vector l1);
+  // The first `bounded` coordinates may not be negative.
+  LassoSubproblem(QuadraticModel& model, Vector gradient, Vector start, Vector l2, Vector l1,
+                  Index bounded = 0);
 
   // Stops once a sweep gains only `roughness` times the total. A total below `target` may end the
   // whole run, so then it goes on until what remains is surely small.
@@ -51,6 +53,7 @@ class LassoSubproblem {
   Vector start_;
   Vector l2_;
   Vector l1_;
+  Index bounded_;
   Vector position_;
   Indices in_play_;  // The likely coordinates, and any that have left 0. Increasing.
   Indices order_;

@@ -6,13 +6,28 @@
 #include "solvers/lasso_subproblem.hpp"
 
 namespace sgfast {
+namespace {
 
-ProxNewton::ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> source, const Vector& x0)
-    : BatchSolver(objective, x0),
+Vector without_negatives(Vector x, Index bounded) {
+  x.head(bounded) = x.head(bounded).cwiseMax(0.0);
+  return x;
+}
+
+}  // namespace
+
+ProxNewton::ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> source, const Vector& x0,
+                       bool is_positive)
+    : BatchSolver(objective, is_positive ? without_negatives(x0, objective.features()) : x0),
       linear_(objective),
       source_(std::move(source)),
+      is_positive_(is_positive),
       radius_(objective, x0),
       shift_(Vector::Zero(objective.features())) {}
+
+void ProxNewton::restart() {
+  if (is_positive_) point_.x = without_negatives(point_.x, linear_.features());
+  BatchSolver::restart();
+}
 
 void ProxNewton::advance(Tolerance tolerance) {
   const double start = value();
@@ -34,7 +49,7 @@ void ProxNewton::advance(Tolerance tolerance) {
   if (step > 0) {
     line->move(step, next_);
     if (model_->floor < 1 && damping_ == 0) correct_model(step);
-    if (form_ != ModelForm::kGram && updates > 1)
+    if (form_ != ModelForm::kGram && updates > 1 && !is_positive_)
       shift_categories(linear_, source_->categories(), next_);
   }
   const Point& reached = step > 0 ? next_ : point_;
@@ -146,7 +161,8 @@ double ProxNewton::plan_step(double target) {
     l2[j] += radius_.stiffness(entry, start[j] == 0 ? soft_threshold(gradient[j], l1[j])
                                                     : gradient[j] + std::copysign(l1[j], start[j]));
   }
-  LassoSubproblem subproblem(*model_, gradient, start, l2, l1);
+  LassoSubproblem subproblem(*model_, gradient, start, l2, l1,
+                             is_positive_ ? std::ssize(features_) : 0);
   double roughness = is_slow_ && !radius_.is_active() ? 1e-6 : 5e-3;
   // A model that is the objective itself deserves a close solve.
   if (form == ModelForm::kGram && model_->floor == 1 && is_whole_quadratic()) roughness = 1e-14;
@@ -164,15 +180,19 @@ double ProxNewton::plan_step(double target) {
 double ProxNewton::pull(const Point& point, Index j) const {
   const Index outputs = linear_.outputs();
   const double l1 = linear_.l1()[j];
-  if (l1 == 0) return kInfinity;
+  if (l1 == 0 && !is_positive_) return kInfinity;
   double largest = 0;
   for (Index k = 0; k < outputs; ++k) {
     if (point.x[j * outputs + k] != 0) return kInfinity;
     // A large mean makes a gradient swing with the intercept's, which the next step will cancel.
     const double swing = shift_[j] * point.gradient[point.x.size() - outputs + k];
-    largest = std::max(largest, std::abs(point.gradient[j * outputs + k] - swing));
+    const double slope = point.gradient[j * outputs + k] - swing;
+    largest = std::max(largest, is_positive_ ? -slope : std::abs(slope));
   }
-  return largest / l1;
+  if (l1 > 0 || largest == 0) return largest > 0 ? largest / l1 : 0;
+  // At a bare bound, a pull must only exceed its own rounding.
+  const ColumnMoments& moments = linear_.moments();
+  return largest / (1e-14 * std::sqrt((moments.spread[j] + square(moments.mean[j])) * point.value));
 }
 
 bool ProxNewton::covers(const Point& point) const {

@@ -16,9 +16,12 @@ namespace sgfast {
 
 class ProxNewton final : public BatchSolver {
  public:
-  ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> source, const Vector& x0);
+  // If `is_positive`, no feature's weight may be negative. That needs one output.
+  ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> source, const Vector& x0,
+             bool is_positive);
 
   void advance(Tolerance tolerance) override;
+  void restart() override;
   double value() const override { return point_.value + linear_.l1_norm(point_.x); }
 
  private:
@@ -37,6 +40,7 @@ class ProxNewton final : public BatchSolver {
 
   LinearForm& linear_;
   std::unique_ptr<ModelSource> source_;
+  bool is_positive_;
   StepRadius radius_;
   Indices features_;
   std::unique_ptr<QuadraticModel> model_;

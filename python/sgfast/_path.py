@@ -218,7 +218,7 @@ def fits_along(
 
 def scatter_path(problem: LinearModel, strengths: Array, scatter: Scatter, settings: Settings) -> ScatterPath:
     l2, l1 = problem._l2[: problem.n_features], problem._l1[: problem.n_features]
-    return scatter.path(strengths, l2, l1, settings.tol or DEFAULT_TOL)
+    return scatter.path(strengths, l2, l1, settings.tol or DEFAULT_TOL, problem._is_positive)
 
 
 def result_from_sums(

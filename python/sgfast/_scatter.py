@@ -88,11 +88,13 @@ class Scatter:
         means = self.sums[-1, :-1] / self.total * self.intercept
         return self.sums[:-1, :-1] - self.total * np.outer(means, means)
 
-    def path(self, strengths: Array, l2: Array, l1: Array, tol: float) -> ScatterPath:
+    def path(self, strengths: Array, l2: Array, l1: Array, tol: float, is_positive: bool) -> ScatterPath:
         """The least-squares fits under each multiple of a penalty, for as long as the sums can meet `tol`."""
         start, sizes = time.perf_counter(), self.sizes / self.total
         products = self.centred() / self.total
-        coef, values, gaps, rounds = core.gram_lasso_path(products, sizes[:-1], strengths, l2, l1, tol / 2)
+        coef, values, gaps, rounds = core.gram_lasso_path(
+            products, sizes[:-1], strengths, l2, l1, tol / 2, is_positive
+        )
         terms = (np.abs(coef) * np.sqrt(sizes[:-1])).sum(axis=1) + np.sqrt(sizes[-1])
         gaps = gaps + ROUNDING * terms**2
         if self.intercept:

@@ -1,5 +1,6 @@
 """The shortest least-squares solution, which scikit-learn returns when the data allows many."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,12 +13,14 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from threadpoolctl import ThreadpoolController
 
 from .._native import core
-from .._scatter import RESOLUTION
+from .._scatter import RESOLUTION, centring_shift
 from .._validation import Array
 from ..problems import LinearModel
+from ..problems.costs import Costs
 from ._normal_equations import Centred, Fit
 
-_WIDEST_SPARSE = 2000
+_WIDEST_SPECTRUM = 200  # Of a sparse X. Beyond it, singular values would cost more than the fit.
+_FEW_PASSES, _MOST_ITERATIONS = 30, 2000
 _CUTOFF = 1e-11  # Of the largest singular value.
 _CLEAR = 1e-6  # An eigenvalue above this share of the largest gives a singular value to ten digits.
 
@@ -25,9 +28,9 @@ _thread_pools, _changing_limits = cache(ThreadpoolController), Lock()
 
 
 @contextmanager
-def _quiet_blas(size: int) -> Iterator[None]:
+def _quiet_blas(size: int | None = None) -> Iterator[None]:
     """At middling sizes its threads gain nothing, and then spin for long enough to halve the core's speed."""
-    if not 50 < size <= 1000:
+    if size is not None and not 50 < size <= 1000:
         yield
         return
     with _changing_limits, _thread_pools().limit(limits=1, user_api="blas"):
@@ -41,13 +44,18 @@ class Shortest(NamedTuple):
     rank: int | None = None
     singular_values: Array | None = None
     fits: list[Fit] | None = None  # Where the points have been measured, and may need no solver.
+    is_settled: bool = False  # By iterations, where a factor would add few digits at great cost.
 
 
 def shortest_solutions(models: list[LinearModel]) -> Shortest:
     """For models that differ only in their targets."""
     model = models[0]
-    if model._matrix.is_sparse and model.n_features > _WIDEST_SPARSE:
-        return _by_lsqr(Centred(models))
+    if model._matrix.is_sparse and model.n_features > _WIDEST_SPECTRUM:
+        data, passes = Centred(models), Costs(model).newton
+        if passes < _FEW_PASSES:
+            return _by_elimination(data)
+        attempt = _by_lsqr(data, int(min(4 * passes, _MOST_ITERATIONS)))
+        return attempt if attempt.is_settled or passes == math.inf else _by_elimination(data)
     if model._matrix.is_sparse or model.n_samples > model.n_features:
         return _by_columns(Centred([model._compressed(), *models[1:]]))
     data = Centred(models)
@@ -79,6 +87,32 @@ def _by_pivoting(data: Centred, products: Array, cross: Array, sizes: Array) -> 
         coef.T[:], _, _, values = linalg.lstsq(rows, targets, np.finfo(float).eps * len(sizes))
         singular_values[: len(values)] = values[: len(singular_values)]
     return Shortest(data.parameters(coef), len(rows), singular_values)
+
+
+def _by_elimination(data: Centred) -> Shortest:
+    """For a sparse X: any solution, less its part along the directions that change no prediction."""
+    model, d = data.model, data.model.n_features
+    shift = centring_shift(model)
+    first, products, border, diagonal = core.bordered_gram(model._design(), data.weights, shift)
+    levels = np.arange(first, first + len(diagonal))
+    others = np.delete(np.arange(model.size), levels)
+    slopes = border / np.where(diagonal > 0, diagonal, 1.0)  # Of each level's solution, against the others.
+    cross = np.pad(data.cross_products(data.targets), ((0, 0), (0, model.intercept))).T
+
+    with _quiet_blas(len(others)):
+        rows, leading = _square_root(products - slopes @ border.T, products.diagonal())
+        spare = np.setdiff1d(np.flatnonzero(products.diagonal()), leading)
+        triangle, count = rows[:, leading], len(data.targets)
+        reduced = linalg.solve_triangular(triangle, (cross[others] - slopes @ cross[levels])[leading], "T")
+        # A solution for each target, and then a null direction for each spare column.
+        table = np.zeros((model.size, count + len(spare)))
+        table[others[leading]] = linalg.solve_triangular(triangle, np.hstack([reduced, -rows[:, spare]]))
+        table[others[spare], count:] = np.eye(len(spare))
+        table[levels] = -slopes.T @ table[others]
+        table[levels, :count] += cross[levels] / np.where(diagonal > 0, diagonal, np.inf)[:, None]
+        coef, null = table[:d, :count], linalg.qr(table[:d, count:], mode="economic")[0]
+        coef = coef - null @ (null.T @ coef)
+    return Shortest(data.parameters(coef.T), len(rows) + int(np.count_nonzero(diagonal)) - model.intercept)
 
 
 def _square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
@@ -121,7 +155,7 @@ def _by_svd(data: Centred) -> Shortest:
     return Shortest(data.parameters(coef.T), int(rank), values)
 
 
-def _by_lsqr(data: Centred) -> Shortest:
+def _by_lsqr(data: Centred, iterations: int) -> Shortest:
     model, means, roots = data.model, data.means, np.sqrt(data.weights)
     design, d = model._design(), model.n_features
 
@@ -133,7 +167,7 @@ def _by_lsqr(data: Centred) -> Shortest:
         return sums[:d] - means * sums[-1]
 
     operator = LinearOperator((model.n_samples, d), times, transposed, dtype=float)
-    coef = [
-        lsqr(operator, target, atol=1e-12, btol=1e-12, iter_lim=2000)[0] for target in roots * data.targets
-    ]
-    return Shortest(data.parameters(np.array(coef)))
+    with _quiet_blas():
+        runs = [lsqr(operator, y, atol=1e-12, btol=1e-12, iter_lim=iterations) for y in roots * data.targets]
+    coef, reasons, *_ = zip(*runs, strict=True)
+    return Shortest(data.parameters(np.array(coef)), is_settled=max(reasons) <= 2)

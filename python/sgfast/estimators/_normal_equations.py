@@ -112,7 +112,7 @@ def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
         costs.newton == 0 and costs.has_few_rows
     ):
         fits = _by_rows(Centred(models))
-    elif costs.newton < _TALL_PASSES * count:
+    elif costs.scatter < _TALL_PASSES * count:
         fits = _by_columns(Centred(models), tol)
     else:
         return None
@@ -122,7 +122,7 @@ def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
 def solve_lasso(model: LinearModel, tol: float) -> Result | None:
     """None if a solver is quicker, or if `tol` is beyond the digits of the products."""
     start, model = time.perf_counter(), model._compressed()
-    if model.n_samples < 2 * model.n_features or not 0 < Costs(model).newton < _LASSO_PASSES:
+    if model.n_samples < 2 * model.n_features or not 0 < Costs(model).scatter < _LASSO_PASSES:
         return None
     solved = scatter_path(model, np.ones(1), Scatter.of(model), Settings(tol=tol))
     if len(solved.x) == 0:

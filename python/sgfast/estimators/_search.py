@@ -20,7 +20,6 @@ from .._threads import using_threads
 from .._validation import Array, number
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
-from ..result import Result
 from ..runs import Settings
 from . import _lazy
 from ._base import LinearEstimator, iterations, mixed_penalty, parameters
@@ -215,7 +214,9 @@ class CrossValidated(LinearEstimator):
         solved = None if scatter is None else scatter_path(model, strengths, scatter, settings)
         if solved is not None and len(solved.x) == len(strengths):
             return solved.x, solved.rounds  # On small data, a `Result` costs more than its fit.
-        return points_of(fits_along(model, strengths, self._method, settings, limits, solved, guide))
+        results = fits_along(model, strengths, self._method, settings, limits, solved, guide)
+        points, counts = zip(*((result.x, iterations(result)) for result in results), strict=True)
+        return points, counts
 
     def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[Fold], Any]:
         """A function of a fold, which gives the function that scores parameters on it."""
@@ -244,11 +245,6 @@ class CrossValidated(LinearEstimator):
         self._chosen = float(value), float(ratio)
         (model,) = self._models(data)
         self._store(data, [self._solve(model, x0)])
-
-
-def points_of(results: Iterable[Result]) -> tuple[Any, Any]:
-    points, counts = zip(*((result.x, iterations(result)) for result in results), strict=True)
-    return points, counts
 
 
 def _fold_scatters(whole: LinearModel, sides: list[tuple[Any, Any]]) -> Iterator[tuple[Scatter, Scatter]]:

@@ -13,11 +13,10 @@ from .._scatter import Scatter, row_weights
 from .._validation import Array, integer, number, numeric_array
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
-from ..result import Result
 from ._base import parameters
 from ._kinds import best_classes
 from ._reading import Data
-from ._search import CrossValidated, Fold, Search, points_of
+from ._search import CrossValidated, Fold, Search
 from .classifiers import LogisticClassifier, is_given, l1_share, strength_of
 from .glm import DevianceRegressor
 from .least_squares import SparseRegressor
@@ -59,13 +58,7 @@ class _SparseCV(_AlphaCV, SparseRegressor):
     def _path(
         self, model: LinearModel, strengths: Array, scatter: Scatter | None, guide: Array | None
     ) -> tuple[Any, Any]:
-        if not self.positive:
-            return super()._path(model, strengths, scatter, guide)
-        results: list[Result] = []
-        for strength in strengths:
-            start = results[-1].x if results else None
-            results.append(self._solve(model._with_penalty(strength * model.l2, strength * model.l1), start))
-        return points_of(results)
+        return super()._path(model._as_positive() if self.positive else model, strengths, scatter, guide)
 
 
 @parameters

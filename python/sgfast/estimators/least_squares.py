@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import field, replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +9,8 @@ from scipy import sparse
 
 from .. import losses
 from .._validation import Array, choice, finite_array, number, numeric_array
+from .._variant import variant
+from ..methods import Method
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ..problems.base import Trait
@@ -19,14 +20,13 @@ from ._base import mixed_penalty, parameters
 from ._kinds import Regressor
 from ._minimum_norm import shortest_solutions
 from ._normal_equations import results_within, solve_lasso, solve_ridge
-from ._positive import solve_positive
 from ._reading import Data
 from ._side_by_side import Stop
 
 
 @parameters
 class SquaredRegressor(Regressor):
-    positive: bool = False
+    positive: bool = False  # Always fitted by `ProxNewton`, whatever the solver.
     copy_X: bool = True  # Accepted from existing calls: X is never changed.
 
     def _loss(self) -> losses.Loss:
@@ -36,8 +36,11 @@ class SquaredRegressor(Regressor):
         self, model: LinearModel, x0: Array | None, seed: int | None = None, stop: Stop | None = None
     ) -> Result:
         choice("positive", self.positive, (True, False))
-        solve = partial(super()._solve, seed=seed, stop=stop)
-        return solve_positive(model, x0, solve) if self.positive else solve(model, x0)
+        return super()._solve(model._as_positive() if self.positive else model, x0, seed, stop)
+
+    @property
+    def _method(self) -> Method | None:
+        return None if self.positive else super()._method
 
 
 class _SeveralTargets(SquaredRegressor):
@@ -88,12 +91,15 @@ class LinearRegression(_SeveralTargets):
         if self.positive or not models[0]._has(Trait.LINEAR):
             return super()._solve_each(models, starts)
         start, features = time.perf_counter(), models[0].n_features
-        points, rank, singular_values, fits = shortest_solutions(models)
+        points, rank, singular_values, fits, is_settled = shortest_solutions(models)
         if rank is not None:
-            self.rank_, self.singular_ = rank, singular_values
+            self.rank_ = rank
+        if singular_values is not None:
+            self.singular_ = singular_values
         if results := results_within(self._direct_tol(), fits, start):
             return results
-        results = super()._solve_each(models, list(points))
+        solver = variant(self, tol=DEFAULT_TOL) if is_settled and self.tol is None else self
+        results = super(LinearRegression, solver)._solve_each(models, list(points))
         # Rounding lets a solver wander among equal solutions.
         return [
             replace(result, x=x)

@@ -192,6 +192,5 @@ class ProxNewton(Method):
 
     def _run(self, problem: LinearModel, settings: Settings) -> Run:
         objective = problem._objective(settings)
-        return BatchRun(
-            problem, self, settings, objective, core.ProxNewton(objective, problem._start(settings))
-        )
+        solver = core.ProxNewton(objective, problem._start(settings), problem._is_positive)
+        return BatchRun(problem, self, settings, objective, solver)

@@ -82,11 +82,19 @@ class Costs:
     @property
     def newton(self) -> float:
         """One exact Hessian and its factor, which for softmax couples every pair of classes."""
+        return self._exact(self._problem.size - (self._eliminated if self._problem.n_outputs == 1 else 0))
+
+    @property
+    def scatter(self) -> float:
+        """The same, with no category eliminated."""
+        return self._exact(self._problem.size)
+
+    def _exact(self, size: int) -> float:
         problem = self._problem
-        size = problem.size - (self._eliminated if problem.n_outputs == 1 else 0)
         if size > LARGEST_FACTOR:
             return math.inf
-        gram = problem.n_samples * (self._length + self._length**2 / (2 if self._is_sparse else _DENSE_GRAM_SPEED))
+        speed = 2 if self._is_sparse else _DENSE_GRAM_SPEED
+        gram = problem.n_samples * (self._length + self._length**2 / speed)
         work = max(1, math.comb(problem.n_outputs, 2)) * gram + self._factoring(size)
         return 0.0 if work < _TRIFLE / 20 else work / self._pass
 

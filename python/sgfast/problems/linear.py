@@ -46,6 +46,7 @@ class LinearModel(Problem):
     """
 
     _row_space: Any = None  # A `RowSpace`, which the variants of one path or estimator may share.
+    _is_positive = False
     _needs_exact_predictions = False  # Which rules out a `RowSpace`.
 
     def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
@@ -150,6 +151,10 @@ class LinearModel(Problem):
     def _with_loss(self, loss: Loss, y: Array, offset: Array | None) -> Self:
         return variant(self, loss=loss, _y=y, _offset=offset)
 
+    def _as_positive(self) -> Self:
+        """With no negative coefficients. Only the automatic choice heeds that, as a kink like l1's."""
+        return variant(self, _is_positive=True)._with_penalty(self.l2, self.l1)
+
     def _compressed(self) -> Self:
         """The same model, on a sparse copy of X if that is far quicker to read."""
         matrix = self._matrix.compressed
@@ -188,7 +193,9 @@ class LinearModel(Problem):
         self.l2, self.l1 = self._checked_penalty("l2", l2), self._checked_penalty("l1", l1)
         is_number = isinstance(self.l2, float)
         ridged = self.l2 > 0 if is_number else np.count_nonzero(self.l2)
-        self._has_l1 = self.l1 > 0 if isinstance(self.l1, float) else bool(self.l1.any())
+        self._has_l1 = self._is_positive or (
+            self.l1 > 0 if isinstance(self.l1, float) else bool(self.l1.any())
+        )
         self._is_ridge = bool(ridged == (1 if is_number else self.n_features))
         self._is_unpenalised = not (self._has_l1 or ridged)
 
