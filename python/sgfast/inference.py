@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
+lazy from scipy.linalg import lapack
 
 from ._native import core
 from ._scatter import RESOLUTION, centring_shift, row_weights
@@ -133,19 +134,28 @@ class _Information:
         sizes = hessian.diagonal().reshape(-1, outputs).mean(axis=1)
         roots = np.repeat(np.sqrt(np.where(sizes > 0, sizes, 1.0)), outputs)
         shared = np.kron(np.eye(len(sizes)), np.full((outputs, outputs), (outputs > 1) / outputs))
-        values, vectors = np.linalg.eigh(hessian / np.outer(roots, roots) + shared)
-        if not values[0] > RESOLUTION * values[-1]:
-            columns = np.unique(np.flatnonzero(np.abs(vectors[:, 0]) > 1e-4) // outputs)
-            shown = ", ".join(
-                "the intercept" if j == self._model.n_features else str(j) for j in columns[:12]
-            )
-            raise ValueError(
-                f"the data does not determine the coefficients of columns {shown}"
-                f"{', ...' if len(columns) > 12 else ''}: they are collinear or empty, or their rows are "
-                "separable. Drop a column, or add an l2 penalty."
-            )
-        vectors = (vectors - shared @ vectors) / roots[:, None]
-        return (vectors / values) @ vectors.T
+        scaled = hessian / np.outer(roots, roots) + shared
+        factor, has_failed = lapack.dpotrf(scaled)
+        upper = lapack.dpotri(factor)[0]
+        # This product bounds the condition number, which takes ten times as long to compute.
+        if has_failed or not upper.trace() * np.linalg.norm(scaled, 1) < 1 / RESOLUTION:
+            self._check_rank(scaled, has_failed)
+        blocks = (upper + np.triu(upper, 1).T).reshape(len(sizes), outputs, len(sizes), outputs)
+        for axis in (1, 3) if outputs > 1 else ():
+            blocks -= blocks.mean(axis, keepdims=True)
+        return blocks.reshape(scaled.shape) / np.outer(roots, roots)
+
+    def _check_rank(self, scaled: Array, is_singular: bool) -> None:
+        values, vectors = np.linalg.eigh(scaled)
+        if not is_singular and values[0] > RESOLUTION * values[-1]:
+            return
+        columns = np.unique(np.flatnonzero(np.abs(vectors[:, 0]) > 1e-4) // self._model.n_outputs)
+        shown = ", ".join("the intercept" if j == self._model.n_features else str(j) for j in columns[:12])
+        raise ValueError(
+            f"the data does not determine the coefficients of columns {shown}"
+            f"{', ...' if len(columns) > 12 else ''}: they are collinear or empty, or their rows are "
+            "separable. Drop a column, or add an l2 penalty."
+        )
 
     def _uncentred(self, rows: Array) -> Array:
         """From the parameters of the centred columns to the user's, along the first axis."""

@@ -20,7 +20,7 @@ from ..problems.costs import Costs
 from ._normal_equations import Centred, Fit
 
 _WIDEST_SPECTRUM = 200  # Of a sparse X. Beyond it, singular values would cost more than the fit.
-_FEW_PASSES, _MOST_ITERATIONS = 30, 2000
+_FEW_PASSES, _MOST_ITERATIONS = 50, 2000
 _CUTOFF = 1e-11  # Of the largest singular value.
 _CLEAR = 1e-6  # An eigenvalue above this share of the largest gives a singular value to ten digits.
 
@@ -54,7 +54,7 @@ def shortest_solutions(models: list[LinearModel]) -> Shortest:
         data, passes = Centred(models), Costs(model).newton
         if passes < _FEW_PASSES:
             return _by_elimination(data)
-        attempt = _by_lsqr(data, int(min(4 * passes, _MOST_ITERATIONS)))
+        attempt = _by_lsqr(data, int(min(3 * passes, _MOST_ITERATIONS)))
         return attempt if attempt.is_settled or passes == math.inf else _by_elimination(data)
     if model._matrix.is_sparse or model.n_samples > model.n_features:
         return _by_columns(Centred([model._compressed(), *models[1:]]))
@@ -68,7 +68,8 @@ def _by_columns(data: Centred) -> Shortest:
     with _quiet_blas(len(sizes)):
         squares = linalg.eigvalsh(products, check_finite=False)[::-1]
     if not squares[-1] > max(_CLEAR * squares[0], RESOLUTION * sizes.max()):
-        return _by_pivoting(data, products, cross, sizes)
+        with _quiet_blas(len(sizes)):
+            return _by_pivoting(data, products, cross, sizes)
 
     coef = factor.solve(cross)
     if len(coef) == 1:
