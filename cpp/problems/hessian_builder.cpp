@@ -262,7 +262,8 @@ CentredHessian HessianBuilder::assemble(const Design& rows, const Vector& weight
 }
 
 CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weights,
-                                          const Indices& features, Range eliminated, bool may_be_rough) {
+                                          const Indices& features, Range eliminated,
+                                          bool may_be_rough) {
   CentredHessian hessian = factor_gram(assemble(rows, weights, features, eliminated, false));
   const Factor::Direction weakest = hessian.factor->core.weakest();
   if (needs_double_precision(hessian, weakest)) {
@@ -275,7 +276,8 @@ CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weig
     const Vector squares = rows.multiply(step).cwiseAbs2();
     energy = weights.dot(squares);
     // A direction that is weak only because its rows have lost their curvature has little to gain.
-    const bool has_faded = !objective_.loss().is_quadratic() && weights.mean() * squares.sum() > 1e6 * energy;
+    const bool has_faded =
+        !objective_.loss().is_quadratic() && weights.mean() * squares.sum() > 1e6 * energy;
     needs_qr = !(may_be_rough && has_faded);
     return energy;
   };

@@ -43,7 +43,8 @@ double floor_along(const LinearObjective& objective, const Vector& weights, cons
                    const Factor::Direction& weakest);
 
 // Mends a factor whose weakest direction is lost in rounding. energy(v) is v' A' D A v as a sum of
-// squares, and by_qr() a factor with twice the digits, unless it declines; each reads the rows, if it is called.
+// squares, and by_qr() a factor with twice the digits, unless it declines; each reads the rows, if
+// it is called.
 void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
                      const Factor::Direction& weakest,
                      const std::function<double(const Vector&)>& energy,
