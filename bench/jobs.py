@@ -97,6 +97,7 @@ OFF_LIST = [
     Job("w8a-squared-hinge", libsvm("w8a"), "squared_hinge", l2=1e-4),
     Job("w8a-weak", libsvm("w8a"), "logistic", l2=1e-8),
     Job("w8a-l1", libsvm("w8a"), "logistic", l1=1, over_n=True),
+    Job("flights-late-l1", data.flights_late, "logistic", l1=1, over_n=True),
     Job("dna-hinge", data.dna_junction, "hinge", l2=1e-2),
     Job("dna-softmax-l1", data.dna, "softmax", l1=1e-2),
     Job("a9a-elastic-net", libsvm("a9a"), "logistic", l2=1e-4, l1=1e-3),

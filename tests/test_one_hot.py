@@ -1,5 +1,7 @@
 """Fits on tables of categories, whose columns depend on each other exactly."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,6 +11,7 @@ from scipy.optimize import nnls
 
 import sgfast as sg
 from sgfast import estimators as est
+from sgfast.pieces.rounds import Inquiry
 
 
 def table(loss, rows, sizes, seed=0, *, nested=False):
@@ -120,3 +123,39 @@ def test_a_rare_level_of_one_class_is_reported():
     assert result.fun == pytest.approx(
         is_mixed.mean() * Reference(X[is_mixed], y[is_mixed], "logistic").optimum()
     )
+
+
+def stream(X, y, **arguments):
+    return sg.LinearModel.from_chunks(lambda: ((X[k::3], y[k::3]) for k in range(3)), **arguments)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("loss", "l2"), [("squared", 0), ("logistic", 1e-5), ("softmax", 1e-4)])
+def test_a_stream_eliminates_its_long_category(loss, l2, intercept):
+    """It has too many columns for a whole factor, and a diagonal would take hundreds of rounds."""
+    X, y = table(loss, 30_000, [7000, 16, 30], nested=True)
+    arguments = {"loss": loss, "l2": l2, "intercept": intercept}
+    result = sg.minimize(stream(X, y, **arguments))
+    whole = sg.LinearModel(X, y, **arguments)
+    assert result.converged
+    assert result.n_passes < 60
+    assert whole.value(result.x) == pytest.approx(sg.minimize(whole, tol=1e-11).fun, rel=1e-8)
+
+
+def test_levels_that_meet_in_only_one_piece_are_not_eliminated():
+    X, y = table("squared", 6000, [1100, 5])
+    X = X.tolil()
+    X[-1, :1100] = 1
+    result = sg.minimize(stream(X.tocsr(), y, loss="squared", l2=1e-6))
+    reference = Reference(X, y, "squared", l2=1e-6)
+    step = np.linalg.solve(reference.hessian(result.x), reference.gradient(result.x))
+    assert result.converged
+    assert reference.value(result.x - step) == pytest.approx(result.fun, rel=1e-12)
+
+
+def test_the_sums_of_a_long_category_travel_between_processes(monkeypatch):
+    X, y = table("logistic", 6000, [1100, 5])
+    expected = sg.minimize(stream(X, y, loss="logistic", l2=1e-4))
+    ask, travel = Inquiry.of, lambda message: pickle.loads(pickle.dumps(message))
+    monkeypatch.setattr(Inquiry, "of", lambda inquiry, piece: travel(ask(travel(inquiry), piece)))
+    assert np.array_equal(sg.minimize(stream(X, y, loss="logistic", l2=1e-4)).x, expected.x)

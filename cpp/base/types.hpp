@@ -31,6 +31,7 @@ struct Range {
   Index end = 0;
 
   Index size() const { return end - begin; }
+  bool operator==(const Range&) const = default;
   bool contains(Index i) const { return begin <= i && i < end; }
 };
 

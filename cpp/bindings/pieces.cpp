@@ -1,4 +1,5 @@
 #include "bindings/bindings.hpp"
+#include "data/categories.hpp"
 #include "pieces/fingerprint.hpp"
 #include "pieces/piecewise_objective.hpp"
 
@@ -10,7 +11,7 @@ auto fields(Question& question) {
   HessianPlan& plan = question.hessian;
   return std::tie(question.topic, question.x, question.direction, question.step, question.anchor,
                   question.probe, question.whitener, plan.form, plan.features, plan.damping,
-                  plan.single_precision, plan.fraction);
+                  plan.single_precision, plan.fraction, plan.eliminated.begin, plan.eliminated.end);
 }
 auto fields(Reply& reply) { return std::tie(reply.scalars, reply.vector, reply.sums); }
 auto fields(ColumnMoments& moments) {
@@ -42,7 +43,7 @@ py::tuple packed(CentredSums& sums) {
   double* next = triangle.mutable_data();
   for (Index j = 0; j < size; ++j) next = std::copy_n(&sums.gram(j, j), size - j, next);
   return py::make_tuple(py::cast(fields(sums.moments), py::return_value_policy::copy), sums.shift,
-                        sums.is_single, size, triangle);
+                        sums.is_single, size, triangle, sums.border);
 }
 
 CentredSums unpacked(const py::tuple& state) {
@@ -52,6 +53,7 @@ CentredSums unpacked(const py::tuple& state) {
   sums.is_single = state[2].cast<bool>();
   const auto size = state[3].cast<Index>();
   const auto triangle = state[4].cast<Array<double>>();
+  sums.border = state[5].cast<Matrix>();
   sums.gram.setZero(size, size);
   const double* next = triangle.data();
   for (Index j = 0; j < size; next += size - j++) std::copy_n(next, size - j, &sums.gram(j, j));
@@ -73,6 +75,7 @@ std::unique_ptr<PiecewiseObjective> piecewise_objective(py::handle round,
 
 void bind_pieces(py::module_& module) {
   module.def("fingerprint", fingerprint, ReleaseGil());
+  module.def("exclusive_starts", exclusive_starts, ReleaseGil());
 
   // Their values mean nothing to Python, which only carries them.
   const py::enum_<Question::Topic> topic(module, "Topic");
@@ -102,6 +105,8 @@ void bind_pieces(py::module_& module) {
 
   py::class_<PiecewiseObjective, LinearForm>(module, "PiecewiseObjective")
       .def(py::init(&piecewise_objective), py::keep_alive<1, 2>())
+      .def("eliminate", [](PiecewiseObjective& objective, Index begin,
+                           Index end) { objective.eliminated = {begin, end}; })
       .def("expect", &PiecewiseObjective::expect);
 }
 

@@ -86,6 +86,14 @@ Range eliminable_features(const Design& design) {
   return is_worth_it ? run : Range();
 }
 
+Eigen::VectorX<Index> exclusive_starts(const Design& design) {
+  Eigen::VectorX<Index> starts(design.features());
+  const std::vector<Tally> tallies = tally_first_rows(design, design.rows());
+  for (Index j = 0, start = 0; j < starts.size(); ++j)
+    starts[j] = start = std::max(start, tallies[j].earliest);
+  return starts;
+}
+
 std::vector<Indices> complete_categories(const Design& design) {
   // A few rows rule out most data.
   if (!design.is_sparse() || complete_runs(design, design.rows() / 32 + 1).empty()) return {};

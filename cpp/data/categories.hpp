@@ -9,6 +9,9 @@ namespace sgfast {
 // enough to be worth eliminating from a factor.
 Range eliminable_features(const Design& design);
 
+// For each feature, the first at which a run of which no row stores two can begin and reach it.
+Eigen::VectorX<Index> exclusive_starts(const Design& design);
+
 // Runs of features of which every row stores exactly one, as a 1. Empty columns are left out.
 std::vector<Indices> complete_categories(const Design& design);
 

@@ -35,6 +35,7 @@ void CentredSums::add(CentredSums other, const Indices& features, bool intercept
     other.recentre(common);
   }
   gram.triangularView<Eigen::Lower>() += other.gram;
+  if (border.size() > 0) border += other.border;
 }
 
 // Each column gains a multiple of the intercept's: G <- (I + u e') G (I + e u') = G + u w' + w u',
@@ -43,6 +44,7 @@ void CentredSums::recentre(const Vector& new_shift) {
   const Vector moves = shift - new_shift;
   shift = new_shift;
   if (moves.isZero(0)) return;
+  if (border.size() > 0) border.topRows(moves.size()) += moves * border.bottomRows(1);
   const Index outputs = gram.rows() / (shift.size() + 1);
   const Index entries = shift.size() * outputs;
   Matrix u = Matrix::Zero(gram.rows(), outputs);

@@ -55,9 +55,16 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
     return std::make_shared<ProvisionalFactor>(
         std::make_shared<ClassFactors>(objective_, std::move(factors)));
   }
-  if (objective_.outputs() == 1) return centred_hessian(plan.features, damping).factor;
-  if (kind == Approximation::kExactFactor)
-    return factor_coupled(centred_hessian(plan.features, damping)).factor;
+  if (objective_.outputs() == 1) {
+    const auto factor = centred_hessian(plan).factor;
+    // Nearly dependent columns need QR, which takes the eliminated features too.
+    const bool needs_qr = factor->floor < 0.5 && plan.eliminated.size() > 0 &&
+                          objective_.features() <= widest_qr(objective_);
+    if (!needs_qr) return factor;
+    objective_.eliminated = {};
+    return approximate(kind, damping);
+  }
+  if (kind == Approximation::kExactFactor) return factor_coupled(centred_hessian(plan)).factor;
   for (CentredSums& sums : objective_.hessian_sums(x_, plan)) {
     const CentredHessian hessian = factored(std::move(sums), plan);
     if (needs_double_precision(hessian, hessian.factor->core.weakest())) {
@@ -70,27 +77,26 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
 }
 
 CentredHessian PiecewiseCurvature::factored(CentredSums sums, const HessianPlan& plan) const {
-  Frame frame{plan.features, std::move(sums.shift), {}};
+  Frame frame{plan.features, std::move(sums.shift), plan.eliminated};
   const Vector sizes = hessian_sizes(objective_, sums.moments, plan.features, frame.shift);
-  CentredHessian hessian =
-      factor_gram(penalise_gram(objective_, sums.moments, std::move(frame),
-                                {std::move(sums.gram), {}, {}}, sizes, sums.is_single));
+  CentredHessian hessian = factor_gram(
+      penalise_gram(objective_, sums.moments, std::move(frame),
+                    {std::move(sums.gram), std::move(sums.border), {}}, sizes, sums.is_single));
   hessian.factor->cost = 4;  // A round of its own, and a heavy one.
   return hessian;
 }
 
-CentredHessian PiecewiseCurvature::centred_hessian(const Indices& features, double damping) const {
-  const HessianPlan plan = objective_.factor_plan(features, damping);
+CentredHessian PiecewiseCurvature::centred_hessian(HessianPlan plan) const {
   CentredSums sums = std::move(objective_.hessian_sums(x_, plan)[0]);
   if (plan.form == HessianPlan::Form::kCoupled) {
-    return penalise_coupled(objective_, sums.moments, {features, std::move(sums.shift), {}},
-                            std::move(sums.gram), damping);
+    return penalise_coupled(objective_, sums.moments, {plan.features, std::move(sums.shift), {}},
+                            std::move(sums.gram), plan.damping);
   }
   CentredHessian hessian = factored(std::move(sums), plan);
   const Factor::Direction weakest = hessian.factor->core.weakest();
   if (needs_double_precision(hessian, weakest)) {
-    objective_.single_precision = false;
-    return centred_hessian(features, damping);
+    objective_.single_precision = plan.single_precision = false;
+    return centred_hessian(std::move(plan));
   }
   const auto energy = [&](const Vector& step) {
     Question along = question(Question::Topic::kEnergy);

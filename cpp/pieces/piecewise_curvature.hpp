@@ -18,7 +18,7 @@ class PiecewiseCurvature final : public Curvature {
   double drift(const Curvature& earlier) const override;
 
   // Among some features, and all the outputs. With several of those it is not yet factored.
-  CentredHessian centred_hessian(const Indices& features, double damping) const;
+  CentredHessian centred_hessian(HessianPlan plan) const;
   // See Line::curvature_kept.
   double kept_at(const Vector& there, const Preconditioner& of_this) const;
 

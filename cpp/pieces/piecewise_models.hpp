@@ -26,9 +26,9 @@ class PiecewiseModels final : public ModelSource {
           "with data in pieces, l1 can keep at most " + std::to_string(kLargestSize) +
           " coefficients in play, and this fit needs more: raise l1, or use l2 alone");
     }
-    return gram_model(
-        static_cast<const PiecewiseCurvature&>(curvature).centred_hessian(features, damping),
-        objective_.l2());
+    return gram_model(static_cast<const PiecewiseCurvature&>(curvature).centred_hessian(
+                          objective_.factor_plan(features, damping)),
+                      objective_.l2());
   }
 
   Vector shift() override {

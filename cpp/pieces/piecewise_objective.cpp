@@ -130,8 +130,11 @@ HessianPlan PiecewiseObjective::plan_for(Approximation kind, double damping) con
   using enum HessianPlan::Form;
   if (kind == Approximation::kNone) return {};
   if (kind == Approximation::kDiagonal) return {kDiagonal, {}, damping};
-  HessianPlan plan = factor_plan(features_outside({}, features()), damping);
-  if (kind == Approximation::kSampledFactor) plan.form = kBlocks;
+  const bool is_coupled = outputs() > 1 && kind != Approximation::kSampledFactor;
+  const Range levels = is_coupled ? Range() : eliminated;
+  HessianPlan plan = factor_plan(features_outside(levels, features()), damping);
+  plan.eliminated = levels;
+  if (!is_coupled) plan.form = kBlocks;
   return plan;
 }
 

@@ -49,6 +49,7 @@ class PiecewiseObjective final : public LinearForm {
   void distrust_anchor() { is_anchor_poor_ = true; }
 
   bool single_precision = true;  // Until a factor has needed more.
+  Range eliminated;              // From the factors of one output; see eliminable_features.
 
  private:
   HessianPlan foreseen_plan() const;

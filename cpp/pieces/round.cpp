@@ -106,7 +106,7 @@ class Replier {
       CentredSums& sums = reply_.sums.emplace_back();
       sums.moments = column_moments(design_, weights);
       if (plan_.form == kDiagonal) return;
-      const Frame frame = frame_of(piece_, sums.moments, plan_.features, {});
+      const Frame frame = frame_of(piece_, sums.moments, plan_.features, plan_.eliminated);
       sums.shift = frame.shift;
       if (plan_.form == kCoupled) {
         sums.gram = curvature.coupled_gram(frame);
@@ -122,10 +122,16 @@ class Replier {
 
   void sum_gram(const Design& rows, const Vector& weights, const Frame& frame,
                 CentredSums& sums) const {
+    if (plan_.eliminated.size() > 0 && !rows.is_sparse())
+      throw std::invalid_argument("the data changed: a sparse piece was dense on a later pass");
     sums.is_single = plan_.single_precision && !rows.is_sparse();
-    sums.gram = sums.is_single ? single_precision_gram(rows, weights, frame,
-                                                       gram_diagonal(sums.moments, frame))
-                               : gram(rows, weights, frame).core;
+    if (sums.is_single) {
+      sums.gram = single_precision_gram(rows, weights, frame, gram_diagonal(sums.moments, frame));
+      return;
+    }
+    Gram parts = gram(rows, weights, frame);
+    sums.gram = std::move(parts.core);
+    sums.border = std::move(parts.border);
   }
 
   Vector gram_diagonal(const ColumnMoments& moments, const Frame& frame) const {

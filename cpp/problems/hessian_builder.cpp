@@ -285,11 +285,9 @@ CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weig
     return needs_qr ? std::optional(factor_by_qr(rows, weights, hessian)) : std::nullopt;
   });
 
-  // Nearly dependent columns need QR, which takes the eliminated features too. Only least squares
-  // cannot do without it, so others pay less for it.
-  const Index widest = objective_.loss().is_quadratic() ? 6000 : 1000;
+  // Nearly dependent columns need QR, which takes the eliminated features too.
   const bool is_unresolved = needs_qr && hessian.factor->floor < 0.5 && energy > kNull;
-  if (is_unresolved && eliminated.size() > 0 && rows.features() <= widest)
+  if (is_unresolved && eliminated.size() > 0 && rows.features() <= widest_qr(objective_))
     return build_from(rows, weights, features_outside({}, rows), {}, may_be_rough);
   return hessian;
 }

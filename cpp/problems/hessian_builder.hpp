@@ -50,6 +50,12 @@ void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
                      const std::function<double(const Vector&)>& energy,
                      const std::function<std::optional<Factor>()>& by_qr);
 
+// The most features for which QR is worth giving up an elimination. Only least squares cannot do
+// without it, so others pay less.
+inline Index widest_qr(const LinearForm& objective) {
+  return objective.loss().is_quadratic() ? 6000 : 1000;
+}
+
 class HessianBuilder {
  public:
   HessianBuilder(LinearObjective& objective, std::uint64_t seed)

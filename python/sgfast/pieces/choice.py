@@ -25,18 +25,21 @@ _FACTOR_COST = 1 / 150  # Times the width cubed: Cholesky works on dense blocks 
 _LARGEST_COUPLED = 2000  # Parameters.
 
 
-def _gram_in_rounds(problem: PiecewiseModel, width: int, grams: float = 1) -> float:
+def _gram_in_rounds(problem: PiecewiseModel, width: int, grams: float = 1, levels: int = 0) -> float:
     """The cost of summing and factoring a matrix that takes some Gram matrices of the data to fill."""
     facts = problem._facts
     one_round = _ENTRY_COST * facts.entries + _ROW_COST * problem.n_samples + _PIECE_COST * facts.pieces
-    return (grams * facts.products + 2 * facts.pieces * width**2 + _FACTOR_COST * width**3) / one_round
+    return (
+        grams * facts.products + (2 * facts.pieces + _FACTOR_COST * width) * width * (width + levels)
+    ) / one_round
 
 
 def _factor_in_rounds(problem: PiecewiseModel) -> float:
     """For a factor of each output's block of the Hessian. It is infinite for wide data."""
-    width = problem.n_features + problem.intercept
+    levels = len(problem._facts.levels)
+    width = problem.n_features + problem.intercept - levels
     is_wide = width**2 * problem.n_outputs > LARGEST_FACTOR**2 or width > max(1000, 2 * problem.n_samples)
-    return math.inf if is_wide else problem.n_outputs * _gram_in_rounds(problem, width)
+    return math.inf if is_wide else problem.n_outputs * _gram_in_rounds(problem, width, levels=levels)
 
 
 def best_preconditioner(problem: PiecewiseModel) -> str:
@@ -100,7 +103,7 @@ def _early_fraction(problem: PiecewiseModel) -> float:
     facts = problem._facts
     affordable = _ENTRY_COST * facts.entries / (6 * problem.n_outputs * facts.products + 1)
     fraction = max(20 * problem.n_features / problem.n_samples, affordable)
-    return fraction if fraction < 0.5 else 1.0
+    return fraction if fraction < 0.5 and not facts.levels else 1.0
 
 
 class _RefiningRun(BatchRun):

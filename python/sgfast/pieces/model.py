@@ -85,6 +85,7 @@ class PiecewiseModel(LinearModel):
         loss = self.loss._compiled(self.n_outputs)
         objective = core.PiecewiseObjective(self._ask, self._facts.columns, self.intercept, loss)
         objective.set_penalty(self._l2, self._l1)
+        objective.eliminate(self._facts.levels.start, self._facts.levels.stop)
         objective.expect(*self._expected)
         return objective
 

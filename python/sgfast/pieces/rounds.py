@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..problems.linear import LinearModel
 from .piece import Digest, Layout, Piece
 
 _DENSE_SPEEDUP = 100  # Of a blocked product over one on scattered memory.
+_LARGEST_BORDER = 2e7
 
 
 class Round[Total](Protocol):
@@ -53,6 +55,16 @@ class Facts:
     target_sums: Array = field(default_factory=_nothing)  # The sum of y, or each class's weight.
     offset_sum: Any = 0.0
     columns: Any = None  # Their compiled moments.
+    exclusive_starts: Any = 0  # See the core's. Infinite for rows that are not those of a wide table.
+
+    @cached_property
+    def levels(self) -> range:
+        """The longest category, if it is worth eliminating from a factor."""
+        width = self.layout.features or 1
+        sizes = np.arange(1, width + 1) - self.exclusive_starts
+        size, end = int(max(sizes.max(), 0)), int(sizes.argmax()) + 1
+        is_worth_it = width / 4 < size < width and size * (width - size) < _LARGEST_BORDER
+        return range(end - size, end) if is_worth_it else range(0)
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,7 @@ class Survey:
             return facts
         weights = np.ones(model.n_samples) if model._weights is None else model._weights * model._total_weight
         design = model._design()
+        is_table = design.is_sparse and design.row_length <= 100 and 1000 < model.n_features <= 2**18
         if isinstance(self.loss, Softmax):
             target_sums: Any = np.bincount(model._y.astype(np.intp), weights)
         else:
@@ -80,6 +93,7 @@ class Survey:
             target_sums=target_sums,
             offset_sum=0.0 if model._offset is None else np.einsum("i,i...", weights, model._offset),
             columns=core.CentredSums(design, weights),
+            exclusive_starts=core.exclusive_starts(design) if is_table else math.inf,
         )
 
     def add(self, first: Facts, second: Facts) -> Facts:
@@ -99,6 +113,7 @@ class Survey:
             target_sums=np.append(longer[: len(shorter)] + shorter, longer[len(shorter) :]),
             offset_sum=first.offset_sum + second.offset_sum,
             columns=first.columns + second.columns if has_both else first.columns or second.columns,
+            exclusive_starts=np.maximum(first.exclusive_starts, second.exclusive_starts),
         )
 
     def _telling(self, y: Array) -> Array:
