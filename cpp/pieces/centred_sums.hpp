@@ -11,7 +11,7 @@ struct CentredSums {
   Vector shift;            // Of the features of `gram`.
   Matrix gram;             // A lower triangle among those and the intercept; perhaps empty.
   bool is_single = false;  // Whether any part of `gram` was summed in single precision.
-  Matrix border = {};      // Between the columns of `gram` and any eliminated features.
+  Matrix border;           // Between the columns of `gram` and any eliminated features.
 
   // `features` are those of `gram`. Without an intercept nothing can be shifted.
   void add(CentredSums other, const Indices& features, bool intercept);

@@ -23,7 +23,7 @@ struct HessianPlan {
   double damping = 0;
   bool single_precision = false;
   double fraction = 1;  // Of the rows, drawn by their curvature, that enter a block's Gram matrix.
-  Range eliminated = {};  // Further features, as in a Frame.
+  Range eliminated;     // Further features, as in a Frame.
 
   bool operator==(const HessianPlan&) const = default;
 };
