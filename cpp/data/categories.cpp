@@ -38,13 +38,20 @@ std::vector<Tally> tally_first_rows(const Design& design, Index count) {
   return std::move(tallies[0]);
 }
 
+Eigen::VectorX<Index> starts_by_first_rows(const Design& design, Index count) {
+  const std::vector<Tally> tallies = tally_first_rows(design, count);
+  Eigen::VectorX<Index> starts(design.features());
+  for (Index j = 0, start = 0; j < starts.size(); ++j)
+    starts[j] = start = std::max(start, tallies[j].earliest);
+  return starts;
+}
+
 // The longest run of features of which none of the first `count` rows stores two.
 Range exclusive_run(const Design& design, Index count) {
+  const Eigen::VectorX<Index> starts = starts_by_first_rows(design, count);
   Range longest;
-  Range run;
-  for (const Tally& tally : tally_first_rows(design, count)) {
-    run = {std::max(run.begin, tally.earliest), run.end + 1};
-    if (run.size() > longest.size()) longest = run;
+  for (Index j = 0; j < starts.size(); ++j) {
+    if (const Range run{starts[j], j + 1}; run.size() > longest.size()) longest = run;
   }
   return longest;
 }
@@ -87,11 +94,7 @@ Range eliminable_features(const Design& design) {
 }
 
 Eigen::VectorX<Index> exclusive_starts(const Design& design) {
-  Eigen::VectorX<Index> starts(design.features());
-  const std::vector<Tally> tallies = tally_first_rows(design, design.rows());
-  for (Index j = 0, start = 0; j < starts.size(); ++j)
-    starts[j] = start = std::max(start, tallies[j].earliest);
-  return starts;
+  return starts_by_first_rows(design, design.rows());
 }
 
 std::vector<Indices> complete_categories(const Design& design) {

@@ -1,7 +1,5 @@
 // B for a table with one long category. No row stores two of its levels, so among them B is
 // diagonal, and all the work is in the border that joins them to the few other columns: the core.
-#include <numeric>
-
 #include "problems/face_walk.hpp"
 #include "problems/implicit_model.hpp"
 

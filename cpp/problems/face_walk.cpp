@@ -11,8 +11,8 @@ FaceWalk::FaceWalk(const QuadraticModel::Face& face)
       slopes_(face.slopes) {}
 
 bool FaceWalk::follow(const Vector& leg) {
-  constexpr int kMostLooseLegs =
-      30;  // After them each leg stops at its first kink, so the walk ends.
+  // After them each leg stops at its first kink, so the walk ends.
+  constexpr int kMostLooseLegs = 30;
   std::vector<std::pair<double, Index>> kinks;
   for (Index j = 0; j < step.size(); ++j) {
     if (!(signs_[j] * leg[j] < 0)) continue;

@@ -73,7 +73,7 @@ class ModelSource {
   // See full_feature_shift.
   virtual Vector shift() = 0;
   // See complete_categories. Only models that are never formed as a matrix need them.
-  virtual std::vector<Indices> categories() { return {}; }
+  virtual std::span<const Indices> categories() { return {}; }
 };
 
 // For rows held in memory.

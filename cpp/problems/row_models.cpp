@@ -63,7 +63,7 @@ class RowModels final : public ModelSource {
 
   Vector shift() override { return cache().shift(); }
 
-  std::vector<Indices> categories() override {
+  std::span<const Indices> categories() override {
     if (!categories_) categories_ = complete_categories(linear_.design());
     return *categories_;
   }

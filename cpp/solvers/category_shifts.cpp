@@ -54,7 +54,7 @@ class PenaltyLine {
 
 }  // namespace
 
-void shift_categories(const LinearForm& objective, const std::vector<Indices>& categories,
+void shift_categories(const LinearForm& objective, std::span<const Indices> categories,
                       Point& point) {
   if (categories.empty()) return;
   const Indices partner = objective.intercept()

@@ -8,7 +8,7 @@
 namespace sgfast {
 
 // Without an intercept, the shortest category takes its part.
-void shift_categories(const LinearForm& objective, const std::vector<Indices>& categories,
+void shift_categories(const LinearForm& objective, std::span<const Indices> categories,
                       Point& point);
 
 }  // namespace sgfast

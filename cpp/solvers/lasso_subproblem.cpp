@@ -29,10 +29,11 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
   // Every few sweeps, and before stopping, the coordinates at 0 get their say.
   Scope scope = Scope::kLikely;
   for (int sweeps = 0; face_solves <= most_face_solves; ++sweeps) {
-    order_ = in_play_;
     if (scope == Scope::kAll) {
       order_.resize(start_.size());
       std::iota(order_.begin(), order_.end(), 0);
+    } else {
+      order_ = in_play_;
     }
     if (sweeps > 0 && model_.has_uneven_costs) favour_gainful_coordinates(scope);
     const double gain = sweep(scope);

@@ -12,7 +12,7 @@ class LassoSubproblem {
  public:
   // The first `bounded` coordinates may not be negative.
   LassoSubproblem(QuadraticModel& model, Vector gradient, Vector start, Vector l2, Vector l1,
-                  Index bounded = 0);
+                  Index bounded);
 
   // Stops once a sweep gains only `roughness` times the total. A total below `target` may end the
   // whole run, so then it goes on until what remains is surely small.

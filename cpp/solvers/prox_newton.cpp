@@ -189,7 +189,8 @@ double ProxNewton::pull(const Point& point, Index j) const {
     const double slope = point.gradient[j * outputs + k] - swing;
     largest = std::max(largest, is_positive_ ? -slope : std::abs(slope));
   }
-  if (l1 > 0 || largest == 0) return largest > 0 ? largest / l1 : 0;
+  if (largest == 0) return 0;
+  if (l1 > 0) return largest / l1;
   // At a bare bound, a pull must only exceed its own rounding.
   const ColumnMoments& moments = linear_.moments();
   return largest / (1e-14 * std::sqrt((moments.spread[j] + square(moments.mean[j])) * point.value));

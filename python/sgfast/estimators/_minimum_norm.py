@@ -97,7 +97,8 @@ def _by_elimination(data: Centred) -> Shortest:
     first, products, border, diagonal = core.bordered_gram(model._design(), data.weights, shift)
     levels = np.arange(first, first + len(diagonal))
     others = np.delete(np.arange(model.size), levels)
-    slopes = border / np.where(diagonal > 0, diagonal, 1.0)  # Of each level's solution, against the others.
+    sizes = np.where(diagonal > 0, diagonal, np.inf)  # An empty level stays at 0.
+    slopes = border / sizes  # Of each level's solution, against the others.
     cross = np.pad(data.cross_products(data.targets), ((0, 0), (0, model.intercept))).T
 
     with _quiet_blas(len(others)):
@@ -110,7 +111,7 @@ def _by_elimination(data: Centred) -> Shortest:
         table[others[leading]] = linalg.solve_triangular(triangle, np.hstack([reduced, -rows[:, spare]]))
         table[others[spare], count:] = np.eye(len(spare))
         table[levels] = -slopes.T @ table[others]
-        table[levels, :count] += cross[levels] / np.where(diagonal > 0, diagonal, np.inf)[:, None]
+        table[levels, :count] += cross[levels] / sizes[:, None]
         coef, null = table[:d, :count], linalg.qr(table[:d, count:], mode="economic")[0]
         coef = coef - null @ (null.T @ coef)
     return Shortest(data.parameters(coef.T), len(rows) + int(np.count_nonzero(diagonal)) - model.intercept)
