@@ -1,6 +1,7 @@
 """Fits on tables of categories, whose columns depend on each other exactly."""
 
 import pickle
+from itertools import chain, repeat
 
 import numpy as np
 import pytest
@@ -151,6 +152,14 @@ def test_levels_that_meet_in_only_one_piece_are_not_eliminated():
     step = np.linalg.solve(reference.hessian(result.x), reference.gradient(result.x))
     assert result.converged
     assert reference.value(result.x - step) == pytest.approx(result.fun, rel=1e-12)
+
+
+def test_a_long_category_may_come_dense_on_a_later_pass():
+    X, y = table("logistic", 3000, [1100, 5])
+    expected = sg.minimize(sg.LinearModel.from_chunks(lambda: [(X, y)], loss="logistic", l2=1e-4))
+    forms = chain([X], repeat(X.toarray()))
+    result = sg.minimize(sg.LinearModel.from_chunks(lambda: [(next(forms), y)], loss="logistic", l2=1e-4))
+    assert np.array_equal(result.x, expected.x)
 
 
 def test_the_sums_of_a_long_category_travel_between_processes(monkeypatch):

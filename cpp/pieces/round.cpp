@@ -122,8 +122,6 @@ class Replier {
 
   void sum_gram(const Design& rows, const Vector& weights, const Frame& frame,
                 CentredSums& sums) const {
-    if (plan_.eliminated.size() > 0 && !rows.is_sparse())
-      throw std::invalid_argument("the data changed: a sparse piece was dense on a later pass");
     sums.is_single = plan_.single_precision && !rows.is_sparse();
     if (sums.is_single) {
       sums.gram = single_precision_gram(rows, weights, frame, gram_diagonal(sums.moments, frame));

@@ -67,7 +67,7 @@ class PiecewiseModel(LinearModel):
         if facts.layout.offset_shape not in (None, (self.n_outputs,) if is_softmax else ()):
             raise ValueError(f"offset must have a column for each of the {self.n_outputs} classes")
         self._y = facts.targets
-        self._whole = Whole(self.n_outputs, self.intercept, facts.layout, facts.weight)
+        self._whole = Whole(self.n_outputs, self.intercept, facts.layout, facts.weight, bool(facts.levels))
 
     def __repr__(self) -> str:
         shape = f"{self.n_samples} x {self.n_features} in {self._facts.pieces} pieces"

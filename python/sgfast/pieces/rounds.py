@@ -8,7 +8,9 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
+from .._matrix import as_matrix
 from .._native import core
 from .._validation import Array
 from .._variant import variant
@@ -136,6 +138,7 @@ class Whole:
     intercept: bool
     layout: Layout
     weight: float
+    needs_sparse: bool  # Only sparse rows can have a category eliminated.
 
     def part(self, piece: Piece) -> LinearModel:
         """A piece's model, once it is known to have the shape of the whole."""
@@ -144,7 +147,10 @@ class Whole:
         has_new_offset = self.layout.offset_shape is None and piece.layout.offset_shape is not None
         if piece.model.n_outputs > self.outputs or has_new_offset:
             raise ValueError("the data changed: it gave other classes or offsets on a later pass")
-        return variant(piece.model, n_outputs=self.outputs)
+        matrix = piece.model._matrix
+        if self.needs_sparse and not matrix.is_sparse:
+            matrix = as_matrix(csr_array(matrix.values))
+        return variant(piece.model, n_outputs=self.outputs, _matrix=matrix)
 
     def objective(self, part: LinearModel, seed: int, scale: float = 1.0) -> Any:
         """A part's compiled objective, whose weights are `scale` times their share of the whole."""
