@@ -55,15 +55,7 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
     return std::make_shared<ProvisionalFactor>(
         std::make_shared<ClassFactors>(objective_, std::move(factors)));
   }
-  if (objective_.outputs() == 1) {
-    const auto factor = centred_hessian(plan).factor;
-    // Nearly dependent columns need QR, which takes the eliminated features too.
-    const bool needs_qr = factor->floor < 0.5 && plan.eliminated.size() > 0 &&
-                          objective_.features() <= widest_qr(objective_);
-    if (!needs_qr) return factor;
-    objective_.eliminated = {};
-    return approximate(kind, damping);
-  }
+  if (objective_.outputs() == 1) return centred_hessian(plan).factor;
   if (kind == Approximation::kExactFactor) return factor_coupled(centred_hessian(plan)).factor;
   for (CentredSums& sums : objective_.hessian_sums(x_, plan)) {
     const CentredHessian hessian = factored(std::move(sums), plan);
@@ -98,14 +90,17 @@ CentredHessian PiecewiseCurvature::centred_hessian(HessianPlan plan) const {
     objective_.single_precision = plan.single_precision = false;
     return centred_hessian(std::move(plan));
   }
-  const auto energy = [&](const Vector& step) {
-    Question along = question(Question::Topic::kEnergy);
-    along.probe = step;
-    along.hessian = plan;
-    return objective_.ask(along).scalars[Reply::kCurvature];
+  const auto along = [&](const Vector& step) {
+    Question energy = question(Question::Topic::kEnergy);
+    energy.probe = step;
+    energy.hessian = plan;
+    return RowsAlong{objective_.ask(energy).scalars[Reply::kCurvature]};
   };
-  resolve_weakest(objective_, hessian, weakest, energy, [&] { return refined(hessian, plan); });
-  return hessian;
+  if (resolve_weakest(objective_, hessian, weakest, along, [&] { return refined(hessian, plan); }))
+    return hessian;
+  objective_.eliminated = plan.eliminated = {};
+  plan.features = features_outside({}, objective_.features());
+  return centred_hessian(std::move(plan));
 }
 
 // Cholesky QR: the rows, once whitened by a rough factor, have a Gram matrix that is well

@@ -19,34 +19,35 @@ class BorderedFactor {
  public:
   BorderedFactor(const Gram& sums, Range levels, const QuadraticModel::Face& face)
       : levels_(levels_among(face.coordinates, levels)),
-        core_(features_outside(levels_, face.l2.size())),
-        coupling_(core_.size(), levels_.size()),
-        level_scale_(levels_.size()) {
+        core_(features_outside(levels_, face.l2.size())) {
     Indices places;
     for (const Index n : core_) places.push_back(core_place(face.coordinates[n], levels));
-    parallel_ranges(levels_.size(), coupling_.size(), [&](Range mine) {
+    Matrix border(core_.size(), levels_.size());
+    Vector diagonal = face.l2.segment(levels_.begin, levels_.size());
+    parallel_ranges(levels_.size(), border.size(), [&](Range mine) {
       for (Index k = mine.begin; k < mine.end; ++k) {
         const Index level = face.coordinates[levels_.begin + k] - levels.begin;
-        level_scale_[k] = 1 / std::sqrt(sums.diagonal[level] + face.l2[levels_.begin + k]);
-        coupling_.col(k) = level_scale_[k] * sums.border.col(level)(IndexSpan(places));
+        border.col(k) = sums.border.col(level)(IndexSpan(places));
+        diagonal[k] += sums.diagonal[level];
       }
     });
+    eliminated_ = {std::move(border), diagonal};
     Matrix rest = sums.core(places, places);
     rest.diagonal() += face.l2(core_);
     const Vector sizes = rest.diagonal();
-    factor_ = cholesky(rest - outer_products(coupling_), sizes, 0);
+    factor_ = cholesky(rest - eliminated_.explained(), sizes, 0);
   }
 
   Vector solve(const Vector& right_side) const {
-    const Vector levels =
-        level_scale_.cwiseProduct(right_side.segment(levels_.begin, levels_.size()));
-    return with_levels(factor_.solve(right_side(core_) - coupling_ * levels), levels);
+    Vector reduced = right_side(core_);
+    const Vector loads =
+        eliminated_.reduce(right_side.segment(levels_.begin, levels_.size()), reduced);
+    return with_levels(factor_.solve(reduced), loads);
   }
 
   void remove(Index n) {
     if (!levels_.contains(n)) return factor_.remove(core_place(n, levels_));
-    factor_.add_outer(coupling_.col(n - levels_.begin));
-    level_scale_[n - levels_.begin] = 0;
+    factor_.add_outer(eliminated_.remove(n - levels_.begin));
   }
 
   Factor::Direction weakest() const {
@@ -55,18 +56,16 @@ class BorderedFactor {
   }
 
  private:
-  Vector with_levels(const Vector& core, const Vector& levels) const {
-    Vector result(core.size() + levels.size());
+  Vector with_levels(const Vector& core, const Vector& loads) const {
+    Vector result(core.size() + loads.size());
     result(core_) = core;
-    result.segment(levels_.begin, levels.size()) =
-        level_scale_.cwiseProduct(levels - coupling_.transpose() * core);
+    result.segment(levels_.begin, loads.size()) = eliminated_.complete(core, loads);
     return result;
   }
 
   Range levels_;
   Indices core_;
-  Matrix coupling_;  // The border, in units of each level's root curvature.
-  Vector level_scale_;
+  EliminatedLevels eliminated_;
   Factor factor_;
 };
 

@@ -55,13 +55,10 @@ CentredHessian penalise_gram(LinearForm& objective, const ColumnMoments& moments
   if (eliminated.size() > 0) {
     Indices levels(eliminated.size());
     std::iota(levels.begin(), levels.end(), eliminated.begin);
-    const Eigen::ArrayXd diagonal =
-        hessian_sizes(objective, moments, levels, Vector::Zero(eliminated.size()))
-            .head(eliminated.size());
-    factor->level_scale = (diagonal > 0).select(diagonal.rsqrt(), 0);
-    factor->coupling = std::move(sums.border);
-    factor->coupling *= factor->level_scale.asDiagonal();
-    sums.core -= outer_products(factor->coupling);
+    const Vector diagonal =
+        hessian_sizes(objective, moments, levels, Vector::Zero(eliminated.size()));
+    factor->levels = {std::move(sums.border), diagonal.head(eliminated.size())};
+    sums.core -= factor->levels.explained();
   }
   return {std::move(sums.core), sizes, factor, is_single ? kSingleRidge : kEpsilon};
 }
@@ -115,28 +112,34 @@ double floor_along(const LinearObjective& objective, const Vector& weights, cons
                     objective.l2_product(step, step));
 }
 
-void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
+bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
                      const Factor::Direction& weakest,
-                     const std::function<double(const Vector&)>& energy,
-                     const std::function<std::optional<Factor>()>& by_qr) {
+                     const std::function<RowsAlong(const Vector&)>& along,
+                     const std::function<Factor()>& by_qr) {
   CentredFactor& factor = *hessian.factor;
-  const Range eliminated = factor.frame.eliminated;
-  if (weakest.eigenvalue > std::max(kDoubleResolves, 10 * factor.core.ridge)) return;
+  const Index levels = factor.frame.eliminated.size();
+  if (weakest.eigenvalue > std::max(kDoubleResolves, 10 * factor.core.ridge)) return true;
 
   // The data itself tells an exact dependence, which a ridge covers,
   // from a near one, which needs QR.
-  const Vector step = factor.step(weakest.vector, Vector::Zero(eliminated.size()));
-  const double curvature = energy(step) + objective.l2().dot(step.cwiseAbs2());
-  const bool may_use_qr = curvature > kNull && eliminated.size() == 0 && !objective.has_l1();
-  if (std::optional<Factor> finer = may_use_qr ? by_qr() : std::nullopt) {
-    factor.core = std::move(*finer);
-  } else if (curvature > kNull) {
-    factor.floor =
-        objective.has_l1() ? face_floor(curvature) : std::min(1.0, curvature / weakest.eigenvalue);
-  } else {
+  const Vector step = factor.step(weakest.vector, Vector::Zero(levels));
+  const auto [energy, may_be_rough] = along(step);
+  const double curvature = energy + objective.l2().dot(step.cwiseAbs2());
+  if (!(curvature > kNull)) {
     factor.core =
         cholesky(hessian.matrix, hessian.sizes, std::max(kDoubleResolves, factor.core.ridge));
+  } else if (objective.has_l1()) {
+    factor.floor = face_floor(curvature);
+  } else if (levels == 0 && !may_be_rough) {
+    factor.core = by_qr();
+  } else {
+    factor.floor = std::min(1.0, curvature / weakest.eigenvalue);
+    // Only least squares cannot do without QR, so other losses pay less for it.
+    const Index widest_qr = objective.loss().is_quadratic() ? 6000 : 1000;
+    return may_be_rough || factor.floor >= 0.5 || energy <= kNull ||
+           objective.features() > widest_qr;
   }
+  return true;
 }
 
 // At least a dozen rows a column, and as many more as cost about half a pass over the data.
@@ -270,26 +273,17 @@ CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weig
     single_precision_ = false;
     return build_from(rows, weights, features, eliminated, may_be_rough);
   }
-  double energy = 0;
-  bool needs_qr = false;
-  const auto energy_along = [&](const Vector& step) {
+  const auto along = [&](const Vector& step) {
     const Vector squares = rows.multiply(step).cwiseAbs2();
-    energy = weights.dot(squares);
+    const double energy = weights.dot(squares);
     // A direction that is weak only because its rows have lost their curvature has little to gain.
     const bool has_faded =
         !objective_.loss().is_quadratic() && weights.mean() * squares.sum() > 1e6 * energy;
-    needs_qr = !(may_be_rough && has_faded);
-    return energy;
+    return RowsAlong{energy, may_be_rough && has_faded};
   };
-  resolve_weakest(objective_, hessian, weakest, energy_along, [&] {
-    return needs_qr ? std::optional(factor_by_qr(rows, weights, hessian)) : std::nullopt;
-  });
-
-  // Nearly dependent columns need QR, which takes the eliminated features too.
-  const bool is_unresolved = needs_qr && hessian.factor->floor < 0.5 && energy > kNull;
-  if (is_unresolved && eliminated.size() > 0 && rows.features() <= widest_qr(objective_))
-    return build_from(rows, weights, features_outside({}, rows), {}, may_be_rough);
-  return hessian;
+  const auto by_qr = [&] { return factor_by_qr(rows, weights, hessian); };
+  if (resolve_weakest(objective_, hessian, weakest, along, by_qr)) return hessian;
+  return build_from(rows, weights, features_outside({}, rows), {}, may_be_rough);
 }
 
 Factor HessianBuilder::factor_by_qr(const Design& rows, const Vector& weights,

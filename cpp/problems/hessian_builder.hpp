@@ -42,19 +42,19 @@ bool needs_double_precision(const CentredHessian& hessian, const Factor::Directi
 double floor_along(const LinearObjective& objective, const Vector& weights, const Frame& frame,
                    const Factor::Direction& weakest);
 
-// Mends a factor whose weakest direction is lost in rounding. energy(v) is v' A' D A v as a sum of
-// squares, and by_qr() a factor with twice the digits, unless it declines; each reads the rows, if
-// it is called.
-void resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
-                     const Factor::Direction& weakest,
-                     const std::function<double(const Vector&)>& energy,
-                     const std::function<std::optional<Factor>()>& by_qr);
+// What the rows say of a step v.
+struct RowsAlong {
+  double energy;              // v' A' D A v, as a sum of squares.
+  bool may_be_rough = false;  // Whether finer digits along it would gain little.
+};
 
-// The most features for which QR is worth giving up an elimination. Only least squares cannot do
-// without it, so others pay less.
-inline Index widest_qr(const LinearForm& objective) {
-  return objective.loss().is_quadratic() ? 6000 : 1000;
-}
+// Mends a factor whose weakest direction is lost in rounding. by_qr() gives a factor with twice the
+// digits. Each function reads the rows, if it is called. Returns false if the caller should begin
+// again with no features eliminated, since QR takes them all.
+[[nodiscard]] bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
+                                   const Factor::Direction& weakest,
+                                   const std::function<RowsAlong(const Vector&)>& along,
+                                   const std::function<Factor()>& by_qr);
 
 class HessianBuilder {
  public:

@@ -132,26 +132,23 @@ double CentredDiagonal::decrement_limit(const Vector& gradient) const {
 }
 
 void CentredFactor::apply(const Vector& gradient, Vector& result) const {
-  const Vector levels =
-      level_scale.cwiseProduct(gradient.segment(frame.eliminated.begin, level_scale.size()));
   Vector reduced = to_frame(gradient, frame, intercept, outputs);
-  if (levels.size() > 0) reduced.noalias() -= coupling * levels;
-  result = step(core.solve(reduced), levels);
+  const Vector loads =
+      levels.reduce(gradient.segment(frame.eliminated.begin, levels.size()), reduced);
+  result = step(core.solve(reduced), loads);
 }
 
-Vector CentredFactor::step(const Vector& core_step, const Vector& level_step) const {
+Vector CentredFactor::step(const Vector& core_step, const Vector& loads) const {
   Vector result = Vector::Zero(size);
   from_frame(core_step, frame, intercept, outputs, result);
-  if (level_step.size() > 0) {
-    result.segment(frame.eliminated.begin, level_step.size()) =
-        level_scale.cwiseProduct(level_step - coupling.transpose() * core_step);
-  }
+  if (levels.size() > 0)
+    result.segment(frame.eliminated.begin, levels.size()) = levels.complete(core_step, loads);
   return result;
 }
 
 Vector CentredFactor::random_step(Random& random) const {
   const Vector core_step = core.colour(random.noise(core.scale.size()));
-  return step(core_step, random.noise(level_scale.size()));
+  return step(core_step, random.noise(levels.size()));
 }
 
 double CentredFactor::decrement_limit(const Vector& gradient) const {

@@ -2,7 +2,7 @@
 // shift and the intercept takes up the difference, so none depends on where a feature's zero lies.
 #pragma once
 
-#include "data/gram.hpp"
+#include "problems/eliminated_levels.hpp"
 #include "problems/linear_form.hpp"
 
 namespace sgfast {
@@ -51,8 +51,8 @@ class CentredFactor final : public Preconditioner {
   bool is_factor() const override { return true; }
   double decrement_limit(const Vector& gradient) const override;
 
-  // A step in the user's coordinates from its part in the frame's and in the eliminated features'.
-  Vector step(const Vector& core_step, const Vector& level_step) const;
+  // A step in the user's coordinates from its part in the frame's and the levels' loads.
+  Vector step(const Vector& core_step, const Vector& loads) const;
   // A random step of covariance inverse(M).
   Vector random_step(Random& random) const;
 
@@ -60,10 +60,9 @@ class CentredFactor final : public Preconditioner {
   bool intercept = false;
   Index outputs = 1;
   Index size = 0;
-  Factor core;         // Of the Schur complement.
-  Matrix coupling;     // The border, times level_scale.
-  Vector level_scale;  // The inverse square root of the eliminated diagonal.
-  double floor = 1;    // H >= floor M.
+  EliminatedLevels levels;
+  Factor core;       // Of the Schur complement.
+  double floor = 1;  // H >= floor M.
 };
 
 // Preconditions each class apart, at `work` each. Adding a vector to every class changes no
