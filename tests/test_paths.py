@@ -9,12 +9,16 @@ import sklearn
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.metrics import make_scorer, mean_absolute_error, mean_poisson_deviance
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 import sgfast as sg
 from sgfast import estimators as est
+from sgfast._path import fits_along
+from sgfast.runs import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
@@ -75,6 +79,12 @@ def test_warm_starts_save_passes():
     path = sg.path(sg.LinearModel(X, COUNTS, loss="poisson", l1=1), 30)
     cold = [sg.minimize(sg.LinearModel(X, COUNTS, loss="poisson", l1=l1)) for l1 in path.strengths]
     assert sum(result.n_passes for result in path.results) < 0.7 * sum(result.n_passes for result in cold)
+
+
+def test_an_abandoned_path_ends_within_its_fit():
+    rng = np.random.default_rng(0)
+    problem = sg.LinearModel(rng.normal(size=(200, 5)), rng.integers(2, size=200), loss="logistic", l1=1.0)
+    assert not list(fits_along(problem, np.array([1e-3, 1e-4]), None, Settings(), None, stop=lambda: True))
 
 
 def test_bad_paths_are_refused():
@@ -179,6 +189,19 @@ def test_groups_weights_offsets_and_frames_match_a_plain_loop(scoring, error):
             )
     assert fit.alpha_ == fit.alphas_[fit.scores_.mean(axis=1).argmax()]
     assert_allclose(fit.coef_, alone(fit.alpha_, slice(None)).coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("estimator", [est.LassoCV(alphas=20), est.LogisticRegressionCV(l1_ratios=[0, 1])])
+@pytest.mark.parametrize("shape", [(2000, 20), (100, 300)])
+def test_folds_side_by_side_score_as_they_do_in_turn(estimator, shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = 1.0 * (X[:, 0] + rng.normal(size=len(X)) > 0)
+    estimator = clone(estimator).set_params(cv=4, tol=1e-12, scoring="neg_mean_squared_error")
+    with threadpool_limits(1):
+        in_turn = clone(estimator).fit(X, y)
+    assert_allclose(estimator.fit(X, y).scores_, in_turn.scores_, rtol=1e-5)
+    assert np.array_equal(estimator.coef_, clone(estimator).fit(X, y).coef_)
 
 
 def test_groups_and_weights_are_routed():

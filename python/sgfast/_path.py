@@ -1,6 +1,6 @@
 """One model fitted at a series of penalty strengths, each fit starting from the one before."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -171,16 +171,18 @@ def fits_along(
     limits: Limits | None,
     solved: ScatterPath | None = None,
     guide: Array | None = None,
+    stop: Callable[[], bool] | None = None,
 ) -> Iterator[Result]:
     """The fit at each strength.
 
     Args:
         solved: The first fits, as far as the problem's scatter could stand in for its rows.
         guide: The solutions of a similar problem, such as another fold, at the same strengths.
+        stop: Says when to abandon the path.
     """
     if (narrowing := Narrowing.if_worthwhile(problem, method)).matrix is not None:
         guide = None if guide is None else np.array([narrowing.narrow(x) for x in guide])
-        fits = fits_along(narrowing.model(problem), strengths, method, settings, limits, None, guide)
+        fits = fits_along(narrowing.model(problem), strengths, method, settings, limits, None, guide, stop)
         yield from map(narrowing.widened, fits)
         return
 
@@ -209,7 +211,9 @@ def fits_along(
             if points and not (was_slow and chosen is None and starts_with_dual(model, settings)):
                 settings = replace(settings, x0=points[-1])
             run = model._automatic_run(settings) if chosen is None else chosen._checked_run(model, settings)
-        result = drive(run, limits, Watcher())
+        result = drive(run, limits, Watcher(callback=stop and (lambda _: stop())))
+        if result.status is Status.STOPPED:
+            return
         points.append(result.x)
         yield result
         reusable = _reusable(run) if result.converged and strength > 0 else None

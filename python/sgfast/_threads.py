@@ -49,13 +49,13 @@ class using_threads:
 
 
 def map_on_threads[Item, Outcome](
-    task: Callable[[Item, threading.Event], Outcome], items: Iterable[Item], threads: int
+    task: Callable[[Item, threading.Event], Outcome], items: Iterable[Item], threads: int, each: int = 1
 ) -> list[Outcome]:
-    """Each task has one thread, and must end once its event is set, as it is after Ctrl-C or an error."""
+    """A task may use `each` of the core's threads, and must end once Ctrl-C or an error sets its event."""
     abandoned = threading.Event()
 
     def run(item: Item) -> Outcome:
-        with using_threads(1):
+        with using_threads(each):
             return task(item, abandoned)
 
     core.release_threads()

@@ -1,8 +1,10 @@
 """Scoring a grid of penalties on each split, along warm-started paths and without copies of X."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import batched
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +17,6 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 
 from .._limits import Limits
 from .._path import fits_along, scatter_path, suits_scatter
-from .._scatter import Scatter
 from .._threads import using_threads
 from .._validation import Array, number
 from ..pieces.dask_input import is_dask
@@ -23,18 +24,9 @@ from ..problems import LinearModel
 from ..runs import Settings
 from . import _lazy
 from ._base import LinearEstimator, iterations, mixed_penalty, parameters
+from ._folds import Fold, folds_of
 from ._reading import Data
-
-
-@dataclass(frozen=True)
-class Fold:
-    """Views of the rows on either side of a split."""
-
-    train: LinearModel
-    test: LinearModel
-    test_rows: Any  # In the user's X.
-    train_scatter: Scatter | None = None
-    test_scatter: Scatter | None = None
+from ._side_by_side import Stop, paths_at_once, side_by_side
 
 
 @dataclass(frozen=True)
@@ -52,7 +44,7 @@ class CrossValidated(LinearEstimator):
 
     cv: Any = None
     scoring: Any = None
-    n_jobs: int | None = None  # Accepted from existing calls: each fit already uses every thread.
+    n_jobs: int | None = None  # Accepted from existing calls: the search already uses every thread.
 
     # The splitter asks for groups itself.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": UNUSED}
@@ -81,12 +73,7 @@ class CrossValidated(LinearEstimator):
             grids = self._grids(whole)
             scorer = self._scorer(X, data, score_params)
             folds = self._lazy_folds(data, splits) if is_dask(X) else self._folds(whole, splits, grids.size)
-            searches: list[tuple[Any, Any, Any]] = []
-            for fold in folds:
-                searches.append(
-                    self._search(fold, grids, scorer(fold), searches[-1][1] if searches else None)
-                )
-            search = Search(*map(np.array, zip(*searches, strict=True)))
+            search = Search(*map(np.array, zip(*self._search(folds, grids, scorer), strict=True)))
             self._conclude(data, grids, search)
         return self
 
@@ -156,24 +143,8 @@ class CrossValidated(LinearEstimator):
         return model._with_penalty((1 - ratio) * factors, ratio * factors)
 
     def _folds(self, whole: LinearModel, splits: list[Any], fits: int) -> Iterator[Fold]:
-        whole = (whole if self._method else whole._compressed())._with_penalty(0.0, 0.0)
-        every_row = places = np.arange(whole._matrix.shape[0])
-        if whole._rows is not None:  # Rows of weight 0 have left the model.
-            places = np.full(len(every_row), -1)
-            places[whole._rows] = np.arange(whole.n_samples)
-
-        def kept(side: Any) -> Any:
-            chosen = places[side]
-            chosen = chosen if whole._rows is None else chosen[chosen >= 0]
-            if len(chosen) == 0:
-                raise ValueError("a split of cv has no row of positive weight on one of its sides")
-            return chosen
-
-        sides = [(kept(train), kept(test)) for train, test in splits]
-        has_scatter = self._method is None and suits_scatter(whole, fits)
-        scatters = _fold_scatters(whole, sides) if has_scatter else [(None, None)] * len(sides)
-        for (train, test), split, pair in zip(sides, splits, scatters, strict=True):
-            yield Fold(whole._with_rows(train), whole._with_rows(test), every_row[split[1]], *pair)
+        whole = whole if self._method else whole._compressed()
+        return folds_of(whole, splits, self._method is None and suits_scatter(whole, fits))
 
     def _lazy_folds(self, data: Data, splits: list[Any]) -> Iterator[Fold]:
         """On a cluster, a row is left out by giving it no weight."""
@@ -186,37 +157,46 @@ class CrossValidated(LinearEstimator):
             yield Fold(train, test._with_penalty(0.0, 0.0), rows[split[1]])
 
     def _search(
-        self, fold: Fold, grids: Array, score: Callable[[Array], float], guides: Array | None
-    ) -> tuple[Any, Any, Any]:
-        """One fold's part of a `Search`. `guides` holds another fold's solutions."""
-        scores, n_iter = np.empty(grids.shape), np.empty(grids.shape, np.int32)
-        points = np.empty((*grids.shape, fold.train.size))
+        self, folds: Iterator[Fold], grids: Array, scorer: Callable[[Fold], Any]
+    ) -> Iterator[tuple[Any, Array, Any]]:
+        """Each fold's part of a `Search`. The first fold's solutions guide the others."""
+        settings = Settings(None, None if self.tol is None else number("tol", self.tol), self._seed())
+        first = next(folds)
+        guides, n_iter = self._paths(first, grids, settings, None, None)
+        yield self._scored(first, guides, scorer), guides, n_iter
+        together = 1 if self._method else paths_at_once(first.train)
+        del first
+        for group in batched(folds, together, strict=False):
+            jobs = [partial(self._paths, fold, grids, settings, guides) for fold in group]
+            for fold, (points, n_iter) in zip(group, side_by_side(jobs), strict=True):
+                yield self._scored(fold, points, scorer), points, n_iter
+
+    def _scored(self, fold: Fold, points: Array, scorer: Callable[[Fold], Any]) -> Any:
+        if fold.test_scatter is not None and self.scoring is None:
+            return [-fold.test_scatter.mean_squares(path) for path in points]
+        score = scorer(fold)
+        return [[score(x) for x in path] for path in points]
+
+    def _paths(
+        self, fold: Fold, grids: Array, settings: Settings, guides: Array | None, stop: Stop | None
+    ) -> tuple[Array, Any]:
+        """The solution at each place in the grids, and its iterations."""
+        points, n_iter = np.empty((*grids.shape, fold.train.size)), np.empty(grids.shape, np.int32)
+        limits, scatter = Limits.checked(fold.train, None, None, self.max_time), fold.train_scatter
         for r, ratio in enumerate(self._ratios()):
             strengths = np.array([self._strength(value, fold.train._total_weight) for value in grids[r]])
             order = np.argsort(-strengths, kind="stable")
+            model, strengths = self._unit_model(fold.train, ratio), strengths[order]
+            solved = None if scatter is None else scatter_path(model, strengths, scatter, settings)
+            # On small data, a `Result` costs more than its fit.
+            if solved is not None and len(solved.x) == len(strengths):
+                points[r, order], n_iter[r, order] = solved.x, solved.rounds
+                continue
             guide = None if guides is None else guides[r, order]
-            model = self._unit_model(fold.train, ratio)
-            points[r, order], n_iter[r, order] = self._path(
-                model, strengths[order], fold.train_scatter, guide
-            )
-            if fold.test_scatter is not None and self.scoring is None:
-                scores[r] = -fold.test_scatter.mean_squares(points[r])
-            else:
-                scores[r] = list(map(score, points[r]))
-        return scores, points, n_iter
-
-    def _path(
-        self, model: LinearModel, strengths: Array, scatter: Scatter | None, guide: Array | None
-    ) -> tuple[Any, Any]:
-        """The solution at each strength, and its iterations."""
-        settings = Settings(None, None if self.tol is None else number("tol", self.tol), self._seed())
-        limits = Limits.checked(model, None, None, self.max_time)
-        solved = None if scatter is None else scatter_path(model, strengths, scatter, settings)
-        if solved is not None and len(solved.x) == len(strengths):
-            return solved.x, solved.rounds  # On small data, a `Result` costs more than its fit.
-        results = fits_along(model, strengths, self._method, settings, limits, solved, guide)
-        points, counts = zip(*((result.x, iterations(result)) for result in results), strict=True)
-        return points, counts
+            results = fits_along(model, strengths, self._method, settings, limits, solved, guide, stop)
+            for place, result in zip(order, results, strict=False):
+                points[r, place], n_iter[r, place] = result.x, iterations(result)
+        return points, n_iter
 
     def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[Fold], Any]:
         """A function of a fold, which gives the function that scores parameters on it."""
@@ -245,26 +225,6 @@ class CrossValidated(LinearEstimator):
         self._chosen = float(value), float(ratio)
         (model,) = self._models(data)
         self._store(data, [self._solve(model, x0)])
-
-
-def _fold_scatters(whole: LinearModel, sides: list[tuple[Any, Any]]) -> Iterator[tuple[Scatter, Scatter]]:
-    """The scatters of each split's two sides. For K-fold splits, they cost one visit to each row in all."""
-    origin = Scatter.origin_for(whole)
-
-    def scatter_of(rows: Any) -> Scatter:
-        return Scatter.of(whole._with_rows(rows), origin)
-
-    def is_partition(parts: Any) -> bool:
-        return bool((np.bincount(np.concatenate(parts), minlength=whole.n_samples) == 1).all())
-
-    tests: Iterable[Scatter] = (scatter_of(test) for _, test in sides)
-    if len(sides) <= 10 and is_partition([test for _, test in sides]):
-        tests = list(tests)
-        total = sum(tests[1:], tests[0])
-    else:
-        total = Scatter.of(whole, origin)
-    for pair, test in zip(sides, tests, strict=True):
-        yield total - test if is_partition(pair) else scatter_of(pair[0]), test
 
 
 class _Candidate:

@@ -1,4 +1,4 @@
-"""Independent serial fits on a thread each."""
+"""Independent fits that are largely serial, on a thread each."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,12 +7,12 @@ from .._threads import default_threads, map_on_threads
 from ..problems import LinearModel
 from ..problems.base import Trait
 from ..problems.costs import Costs
-from ..result import Result
 
 type Stop = Callable[[], bool]
-type Job = Callable[[Stop | None], Result]
+type Job[Outcome] = Callable[[Stop | None], Outcome]
 
 THREADED_WORK = 200_000
+_FEWEST_ENTRIES, _MOST_ENTRIES = 20_000, 50_000_000  # For one path, and for all that run at once.
 
 
 def are_better_apart(models: Sequence[LinearModel]) -> bool:
@@ -25,9 +25,19 @@ def are_better_apart(models: Sequence[LinearModel]) -> bool:
     return is_large and is_enough and Costs(model).best_factor[0] == math.inf
 
 
-def side_by_side(jobs: Sequence[Job]) -> list[Result]:
+def paths_at_once(model: LinearModel) -> int:
+    """Much of a path is serial, so several go side by side, unless they are all Python or fill the memory."""
+    if not model._has(Trait.LINEAR) or model._matrix.values.size < _FEWEST_ENTRIES:
+        return 1
+    room = _MOST_ENTRIES // (model._matrix.values.size + 10 * model.size)
+    return max(min(default_threads(), room), 1)
+
+
+def side_by_side[Outcome](jobs: Sequence[Job[Outcome]]) -> list[Outcome]:
     """Each job gets a function that tells it to stop, once Ctrl-C or an error has ended the wait."""
     threads = min(default_threads(), len(jobs))
     if threads == 1:
         return [job(None) for job in jobs]
-    return map_on_threads(lambda job, abandoned: job(abandoned.is_set), jobs, threads)
+    return map_on_threads(
+        lambda job, abandoned: job(abandoned.is_set), jobs, threads, default_threads() // threads
+    )

@@ -9,14 +9,15 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from .._path import strength_grid
-from .._scatter import Scatter, row_weights
+from .._scatter import row_weights
 from .._validation import Array, integer, number, numeric_array
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ._base import parameters
+from ._folds import Fold
 from ._kinds import best_classes
 from ._reading import Data
-from ._search import CrossValidated, Fold, Search
+from ._search import CrossValidated, Search
 from .classifiers import LogisticClassifier, is_given, l1_share, strength_of
 from .glm import DevianceRegressor
 from .least_squares import SparseRegressor
@@ -55,10 +56,8 @@ class _SparseCV(_AlphaCV, SparseRegressor):
             raise AttributeError("mse_path_ needs scoring=None; see scores_")
         return -self.scores_
 
-    def _path(
-        self, model: LinearModel, strengths: Array, scatter: Scatter | None, guide: Array | None
-    ) -> tuple[Any, Any]:
-        return super()._path(model._as_positive() if self.positive else model, strengths, scatter, guide)
+    def _unit_model(self, model: LinearModel, ratio: float) -> LinearModel:
+        return super()._unit_model(model._as_positive() if self.positive else model, ratio)
 
 
 @parameters
