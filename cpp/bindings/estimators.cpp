@@ -27,7 +27,7 @@ auto bordered_gram(const Design& design, const Vector& weights, const Vector& sh
   const Range levels = eliminable_features(design);
   const Indices core = features_outside(levels, design.features());
   Gram sums = gram(design, weights, {core, shift(core), levels});
-  sums.core.triangularView<Eigen::StrictlyUpper>() = sums.core.transpose();
+  mirror_lower(sums.core);
   return std::tuple(levels.begin, std::move(sums.core), std::move(sums.border),
                     std::move(sums.diagonal));
 }

@@ -211,6 +211,21 @@ Gram gram(const Design& design, const Vector& weights, const Frame& frame) {
   return {dense_gram<double>(design, {weights, frame, Vector::Ones(width)}), Matrix(width, 0), {}};
 }
 
+void mirror_lower(Eigen::Ref<Matrix> matrix) {
+  constexpr Index kTile = 32;  // A row and a column of this length stay in cache.
+  const Index size = matrix.rows();
+  const int tasks = threads_for(square(size) / 2);
+  parallel(tasks, [&](int task) {
+    for (Index j = task * kTile; j < size; j += tasks * kTile) {
+      const Index width = std::min(kTile, size - j);
+      auto corner = matrix.block(j, j, width, width);
+      corner.triangularView<Eigen::StrictlyUpper>() = corner.transpose();
+      for (Index i = 0; i < j; i += kTile)
+        matrix.block(i, j, kTile, width) = matrix.block(j, i, width, kTile).transpose();
+    }
+  });
+}
+
 Matrix outer_products(const Matrix& columns) {
   const Index length = columns.rows();
   if (columns.size() == 0) return Matrix::Zero(length, length);
@@ -252,7 +267,7 @@ Matrix scatter(const Design& design, const Vector& weights, const Vector& shift,
           as_table(weighted, count).colwise().sum().eval().transpose() * shift.transpose();
     }
   }
-  sums.topRows(width).triangularView<Eigen::StrictlyUpper>() = sums.topRows(width).transpose();
+  mirror_lower(sums.topRows(width));
   return sums;
 }
 

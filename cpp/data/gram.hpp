@@ -20,6 +20,9 @@ struct Gram {
 
 Gram gram(const Design& design, const Vector& weights, const Frame& frame);
 
+// Copies the lower triangle to the upper.
+void mirror_lower(Eigen::Ref<Matrix> matrix);
+
 // The lower triangle of the sum of each column's product with its transpose.
 Matrix outer_products(const Matrix& columns);
 

@@ -82,7 +82,8 @@ CentredHessian PiecewiseCurvature::centred_hessian(HessianPlan plan) const {
   CentredSums sums = std::move(objective_.hessian_sums(x_, plan)[0]);
   if (plan.form == HessianPlan::Form::kCoupled) {
     return penalise_coupled(objective_, sums.moments, {plan.features, std::move(sums.shift), {}},
-                            std::move(sums.gram), plan.damping);
+                            all_coordinates(objective_, plan.features), std::move(sums.gram),
+                            plan.damping);
   }
   CentredHessian hessian = factored(std::move(sums), plan);
   const Factor::Direction weakest = hessian.factor->core.weakest();

@@ -18,17 +18,16 @@ class PiecewiseModels final : public ModelSource {
   // A set that never changes lets each evaluation bring the next model with it.
   bool prefers_all(Index /*chosen*/) const override { return objective_.size() <= kCheapSize; }
 
-  std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Indices& features,
+  std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Support& support,
                                         double damping, ModelForm /*form*/,
                                         bool /*may_sample*/) override {
-    if (std::ssize(features) * objective_.outputs() > kLargestSize) {
+    if (std::ssize(support.features) * objective_.outputs() > kLargestSize) {
       throw std::length_error(
           "with data in pieces, l1 can keep at most " + std::to_string(kLargestSize) +
           " coefficients in play, and this fit needs more: raise l1, or use l2 alone");
     }
     return gram_model(static_cast<const PiecewiseCurvature&>(curvature).centred_hessian(
-                          objective_.factor_plan(features, damping)),
-                      objective_.l2());
+        objective_.factor_plan(support.features, damping)));
   }
 
   Vector shift() override {

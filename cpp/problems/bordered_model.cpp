@@ -86,7 +86,7 @@ class BorderedModel final : public QuadraticModel {
     sums_ =
         gram(objective.design(), weights_, {core, shift(core), objective.eliminated_features()});
     ++objective.passes;
-    sums_.core.triangularView<Eigen::StrictlyUpper>() = sums_.core.transpose();
+    mirror_lower(sums_.core);
     for (Index k = 0; k < levels_.size(); ++k) {
       const Index level = chosen[k] - objective.eliminated_features().begin;
       sums_.border.col(k) = sums_.border.col(level);

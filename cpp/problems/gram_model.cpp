@@ -8,19 +8,15 @@ namespace {
 class GramModel : public QuadraticModel {
  public:
   // It takes the Hessian's matrix.
-  GramModel(CentredHessian& hessian, const Vector& l2)
+  explicit GramModel(CentredHessian& hessian)
       : factor_(hessian.rounding), matrix_(std::move(hessian.matrix)) {
     frame = hessian.factor->frame;
     floor = hessian.factor->floor;
     sweep_share = 1e-8;
     is_cheap_to_read = true;
-    const Index outputs = hessian.factor->outputs;
-    matrix_.diagonal() += hessian.rounding * hessian.sizes;
-    for (Index j = 0; j < std::ssize(frame.features) * outputs; ++j) {
-      matrix_(j, j) = std::max(matrix_(j, j) - l2[frame.features[j / outputs]], 0.0);
-    }
-    matrix_.triangularView<Eigen::StrictlyUpper>() = matrix_.transpose();
-    diagonal = matrix_.diagonal();
+    diagonal = (matrix_.diagonal() + hessian.rounding * hessian.sizes - hessian.l2).cwiseMax(0.0);
+    matrix_.diagonal() = diagonal;
+    mirror_lower(matrix_);
   }
 
   void reset() override { product_.setZero(matrix_.rows()); }
@@ -62,7 +58,7 @@ class GramModel : public QuadraticModel {
 class SketchedModel final : public GramModel {
  public:
   SketchedModel(CentredHessian sketch, LinearObjective& objective, Vector weights)
-      : GramModel(sketch, objective.l2()),
+      : GramModel(sketch),
         sketch_(std::move(sketch)),
         objective_(objective),
         weights_(std::move(weights)) {}
@@ -71,7 +67,7 @@ class SketchedModel final : public GramModel {
     if (factor_.is_empty()) return 1;
     const Factor::Direction weakest = factor_.weakest();
     if (!needs_double_precision(sketch_, weakest))
-      return floor_along(objective_, weights_, frame, weakest);
+      return weights_.size() > 0 ? floor_along(objective_, weights_, frame, weakest) : 1;
     objective_.builder(0).forgo_single_precision();
     is_spent = true;
     return 0;
@@ -80,25 +76,27 @@ class SketchedModel final : public GramModel {
  private:
   CentredHessian sketch_;
   LinearObjective& objective_;
-  Vector weights_;
+  Vector weights_;  // Of the rows, where there is one output.
 };
 
 }  // namespace
 
-std::unique_ptr<QuadraticModel> gram_model(CentredHessian hessian, const Vector& l2) {
-  return std::make_unique<GramModel>(hessian, l2);
+std::unique_ptr<QuadraticModel> gram_model(CentredHessian hessian) {
+  return std::make_unique<GramModel>(hessian);
 }
 
 std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
-                                           const LinearCurvature& curvature,
-                                           const Indices& features, double damping,
-                                           bool may_sample) {
-  if (objective.outputs() > 1)
-    return gram_model(coupled_hessian(objective, curvature, features, damping), objective.l2());
+                                           const LinearCurvature& curvature, const Support& support,
+                                           double damping, bool may_sample) {
+  if (objective.outputs() > 1) {
+    return std::make_unique<SketchedModel>(
+        coupled_hessian(objective, curvature, support, damping, may_sample), objective, Vector());
+  }
   HessianBuilder& builder = objective.builder(0);
+  const Indices& features = support.features;
   const Vector weights = curvature.row_weights(0, damping);
   if (may_sample && builder.gains_by_sampling(weights, std::ssize(features), 0))
-    return gram_model(builder.build(weights, features, {}, true), objective.l2());
+    return gram_model(builder.build(weights, features, {}, true));
   return std::make_unique<SketchedModel>(builder.sketch(weights, features), objective, weights);
 }
 

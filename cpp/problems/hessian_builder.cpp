@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "problems/linear_curvature.hpp"
+#include "problems/class_pairs.hpp"
 
 namespace sgfast {
 namespace {
@@ -49,8 +49,9 @@ CentredHessian penalise_gram(LinearForm& objective, const ColumnMoments& moments
   const auto factor = empty_factor(objective, std::move(frame), 1);
   const Indices& features = factor->frame.features;
   const Range eliminated = factor->frame.eliminated;
-  sums.core.diagonal().head(std::ssize(features)) += objective.l2()(features);
-  sums.core.diagonal() = sums.core.diagonal().cwiseMax((1 - 1e-3) * sizes);
+  Vector l2 = Vector::Zero(sizes.size());
+  l2.head(std::ssize(features)) = objective.l2()(features);
+  sums.core.diagonal() = (sums.core.diagonal() + l2).cwiseMax((1 - 1e-3) * sizes);
 
   if (eliminated.size() > 0) {
     Indices levels(eliminated.size());
@@ -60,7 +61,7 @@ CentredHessian penalise_gram(LinearForm& objective, const ColumnMoments& moments
     factor->levels = {std::move(sums.border), diagonal.head(eliminated.size())};
     sums.core -= factor->levels.explained();
   }
-  return {std::move(sums.core), sizes, factor, is_single ? kSingleRidge : kEpsilon};
+  return {std::move(sums.core), sizes, l2, factor, is_single ? kSingleRidge : kEpsilon};
 }
 
 CentredHessian factor_gram(CentredHessian hessian, double least_ridge) {
@@ -70,26 +71,27 @@ CentredHessian factor_gram(CentredHessian hessian, double least_ridge) {
 }
 
 CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
-                                Matrix matrix, double damping) {
+                                const Indices& coordinates, Matrix matrix, double damping) {
   const Index classes = objective.outputs();
   const auto factor = empty_factor(objective, std::move(frame), classes);
   const Indices& features = factor->frame.features;
   const Vector pooled = hessian_sizes(objective, moments, features, factor->frame.shift);
   Vector sizes(matrix.rows());
-  for (Index j = 0; j < sizes.size(); ++j) {
-    const Index place = j / classes;
-    if (place < std::ssize(features)) matrix(j, j) += objective.l2()[features[place]];
-    matrix(j, j) += damping * pooled[place];
-    sizes[j] = std::max(matrix(j, j), kDoubleResolves * pooled[place]);
+  Vector l2(matrix.rows());
+  std::vector<Indices> unpenalised(pooled.size());
+  for (Index n = 0; n < sizes.size(); ++n) {
+    const Index place = coordinates[n] / classes;
+    const Index j = place < std::ssize(features) ? features[place] : objective.features();
+    l2[n] = objective.l2()[j];
+    matrix(n, n) += l2[n] + damping * pooled[place];
+    sizes[n] = std::max(matrix(n, n), kDoubleResolves * pooled[place]);
+    if (l2[n] + objective.l1()[j] == 0) unpenalised[place].push_back(n);
   }
   // Moving all classes of an unpenalised column together changes nothing: any curvature will do.
-  for (Index place = 0; place < pooled.size(); ++place) {
-    const Index j = place < std::ssize(features) ? features[place] : objective.features();
-    if (objective.l2()[j] + objective.l1()[j] > 0) continue;
-    matrix.block(place * classes, place * classes, classes, classes).array() +=
-        0.1 * sizes.segment(place * classes, classes).minCoeff() / classes;
+  for (const Indices& column : unpenalised) {
+    if (!column.empty()) matrix(column, column).array() += 0.1 * sizes(column).minCoeff() / classes;
   }
-  return {std::move(matrix), sizes, factor};
+  return {std::move(matrix), sizes, l2, factor};
 }
 
 CentredHessian factor_coupled(CentredHessian hessian) {
@@ -308,12 +310,25 @@ Factor HessianBuilder::factor_by_qr(const Design& rows, const Vector& weights,
 }
 
 CentredHessian coupled_hessian(LinearObjective& objective, const LinearCurvature& curvature,
-                               const Indices& features, double damping) {
+                               const Support& support, double damping, bool is_sampled) {
+  constexpr double kSampledPairsFloor = 0.02;  // An assumption, since no true leverage is known.
   const Design& design = objective.design();
   const ColumnMoments moments = column_moments(design, curvature.mean_row_weights(damping));
-  Frame frame = frame_of(objective, moments, features, {});
-  Matrix matrix = curvature.coupled_gram(frame);
-  return penalise_coupled(objective, moments, std::move(frame), std::move(matrix), damping);
+  Frame frame = frame_of(objective, moments, support.features, {});
+  const Indices coordinates = support.coordinates.empty()
+                                  ? all_coordinates(objective, support.features)
+                                  : support.coordinates;
+  const bool is_single = is_sampled && !design.is_sparse() &&
+                         std::ssize(support.features) > kNarrowGram &&
+                         objective.builder(0).may_use_single_precision();
+  Matrix matrix =
+      is_sampled ? sampled_class_pairs_gram(objective, curvature, frame, coordinates, is_single)
+                 : class_pairs_gram(objective, curvature, frame, coordinates);
+  CentredHessian hessian = penalise_coupled(objective, moments, std::move(frame), coordinates,
+                                            std::move(matrix), damping);
+  if (is_sampled) hessian.factor->floor = kSampledPairsFloor;
+  if (is_single) hessian.rounding = kSingleRidge;
+  return hessian;
 }
 
 }  // namespace sgfast

@@ -13,9 +13,18 @@ namespace sgfast {
 
 class LinearCurvature;
 
+// Some of a model's coefficients, and its intercepts.
+struct Support {
+  Indices features;
+  Indices coordinates;  // In the frame of those features. Empty for all of them.
+
+  bool operator==(const Support&) const = default;
+};
+
 struct CentredHessian {
   Matrix matrix;  // The lower triangle, in the factor's frame.
   Vector sizes;   // See hessian_sizes.
+  Vector l2;      // What the penalty has added to the diagonal.
   std::shared_ptr<CentredFactor> factor;
   double rounding = kEpsilon;  // This share of `sizes` keeps rounding from making it indefinite.
 };
@@ -30,9 +39,9 @@ Frame frame_of(const LinearForm& objective, const ColumnMoments& moments, const 
 CentredHessian penalise_gram(LinearForm& objective, const ColumnMoments& moments, Frame frame,
                              Gram sums, const Vector& sizes, bool is_single);
 CentredHessian factor_gram(CentredHessian hessian, double least_ridge = 0);
-// Likewise for the sums among several outputs.
+// Likewise for the sums among some of the frame's `coordinates`, with several outputs.
 CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& moments, Frame frame,
-                                Matrix matrix, double damping);
+                                const Indices& coordinates, Matrix matrix, double damping);
 CentredHessian factor_coupled(CentredHessian hessian);
 
 bool needs_double_precision(const CentredHessian& hessian, const Factor::Direction& weakest);
@@ -66,6 +75,7 @@ class HessianBuilder {
   bool gains_by_sampling(const Vector& weights, Index features, Index levels) const;
   // From all the rows, with no factor, and so with no check that its precision is enough.
   CentredHessian sketch(const Vector& weights, const Indices& features);
+  bool may_use_single_precision() const { return single_precision_; }
   void forgo_single_precision() { single_precision_ = false; }
   // Takes over what `other` has learnt, as if it had made the latest build itself.
   void follow(const HessianBuilder& other);
@@ -90,8 +100,8 @@ class HessianBuilder {
   Eigen::VectorXf measured_weights_;  // The weights of the factor that gave `reach_`, summing to 1.
 };
 
-// The exact Hessian of a model with several outputs, with all its blocks, not yet factored.
+// The Hessian of a model with several outputs, with all its blocks, not yet factored.
 CentredHessian coupled_hessian(LinearObjective& objective, const LinearCurvature& curvature,
-                               const Indices& features, double damping);
+                               const Support& support, double damping, bool is_sampled);
 
 }  // namespace sgfast

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/parallel.hpp"
+#include "problems/class_pairs.hpp"
 #include "problems/heavy_rows.hpp"
 #include "problems/hessian_builder.hpp"
 #include "problems/kernel_factor.hpp"
@@ -128,42 +129,13 @@ Matrix LinearCurvature::matrix() {
   if (diagonal_.minCoeff() < 0 && outputs == 1) {
     hessian -= gram(design, (-diagonal_).cwiseMax(0.0), frame).core;
   }
-  for (Index j = 0; j < size_; ++j) {
-    hessian(j, j) += l2_[j / outputs];
-    hessian.row(j).tail(size_ - j) = hessian.col(j).tail(size_ - j).transpose().eval();
-  }
+  for (Index j = 0; j < size_; ++j) hessian(j, j) += l2_[j / outputs];
+  mirror_lower(hessian);
   return hessian;
 }
 
-// Classes k and l repel each other with the weight p_k p_l, and each class's own block is the sum
-// of its repulsions. Unlike diag(p) - p p', that cancels nothing.
 Matrix LinearCurvature::coupled_gram(const Frame& frame) const {
-  const Index classes = objective_.outputs();
-  const Index width =
-      std::ssize(frame.features) + static_cast<Index>(objective_.design().intercept());
-  const auto p = as_table(probabilities(), classes);
-  const Vector weights = objective_.weights();
-  Matrix result = Matrix::Zero(width * classes, width * classes);
-  const auto block = [&](Index k, Index l) {
-    using Stride = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
-    return Matrix::Map(&result(k, l), width, width, Stride(classes * result.rows(), classes));
-  };
-  const auto gram_under = [&](const Vector& row_weights) -> Matrix {
-    ++objective_.passes;
-    return gram(objective_.design(), row_weights, frame).core.selfadjointView<Eigen::Lower>();
-  };
-  const Matrix shared = is_constant() ? gram_under(weights) : Matrix();
-  for (Index k = 0; k < classes; ++k) {
-    for (Index l = 0; l < k; ++l) {
-      const Matrix pair = shared.size() > 0
-                              ? Matrix(p(0, k) * p(0, l) * shared)
-                              : gram_under(weights.cwiseProduct(p.col(k)).cwiseProduct(p.col(l)));
-      block(k, l) = block(l, k) = -pair;
-      block(k, k) += pair;
-      block(l, l) += pair;
-    }
-  }
-  return result;
+  return class_pairs_gram(objective_, *this, frame, all_coordinates(objective_, frame.features));
 }
 
 Vector LinearCurvature::damped(Vector weights, double damping) const {
@@ -210,7 +182,9 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
         .factor;
   };
   if (classes == 1) return factor_of(0);
-  if (!sampled) return factor_coupled(coupled_hessian(objective_, *this, features, damping)).factor;
+  if (!sampled)
+    return factor_coupled(coupled_hessian(objective_, *this, {features, {}}, damping, false))
+        .factor;
 
   if (!objective_.is_ridge()) objective_.moments();
   std::vector<std::shared_ptr<const CentredFactor>> factors(classes);

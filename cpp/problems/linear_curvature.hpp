@@ -21,18 +21,19 @@ class LinearCurvature final : public Curvature {
   // See Line::curvature_kept.
   double kept_of(const LinearCurvature& anchor, const Preconditioner& of_anchor) const;
 
+  const Vector& diagonal() const { return diagonal_; }
   // The size of each row's weighted curvature in one output, or its mean over all of them.
   Vector row_weights(Index output, double damping) const;
   Vector mean_row_weights(double damping) const;
 
-  // With several outputs: the loss's p, and the lower triangle of A' D A among a frame's columns.
+  // With several outputs: the loss's p, and A' D A among a frame's columns.
   const Vector& probabilities() const;
   Matrix coupled_gram(const Frame& frame) const;
-
- private:
   // Whether all rows have the same predictions, as at the usual start. The classes' blocks are then
   // multiples of one matrix.
   bool is_constant() const;
+
+ private:
   // For each class, the first whose block is so near its own that they may share a factor.
   Indices alike_classes() const;
   void skip_flat_rows();

@@ -29,8 +29,14 @@ double LinearForm::l1_norm(const Vector& x) const {
   if (!has_l1_) return 0;
   if (outputs() == 1) return x.cwiseAbs().dot(l1_);
   double norm = 0;
-  for (Index j = 0, width = outputs(); j < x.size(); ++j) {
-    if (x[j] != 0) norm += l1_[j / width] * std::abs(x[j]);
+  // Most stretches are all 0.
+  constexpr Index kStretch = 32;
+  for (Index first = 0, width = outputs(); first < x.size(); first += kStretch) {
+    const Index end = std::min(first + kStretch, x.size());
+    if (end - first == kStretch && x.segment<kStretch>(first).lpNorm<1>() == 0) continue;
+    for (Index j = first; j < end; ++j) {
+      if (x[j] != 0) norm += l1_[j / width] * std::abs(x[j]);
+    }
   }
   return norm;
 }

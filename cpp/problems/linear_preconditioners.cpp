@@ -43,6 +43,11 @@ Indices features_outside(Range excluded, Index features) {
   return outside;
 }
 
+Indices all_coordinates(const LinearForm& objective, const Indices& features) {
+  const Index places = std::ssize(features) + static_cast<Index>(objective.intercept());
+  return features_outside({}, places * objective.outputs());
+}
+
 Vector to_frame(const Vector& gradient, const Frame& frame, bool intercept, Index outputs) {
   const Index chosen = std::ssize(frame.features);
   Vector result((chosen + static_cast<Index>(intercept)) * outputs);

@@ -18,6 +18,9 @@ inline Indices features_outside(Range excluded, const Design& design) {
   return features_outside(excluded, design.features());
 }
 
+// A frame has a coordinate for each output of each of its features, and then of the intercept.
+Indices all_coordinates(const LinearForm& objective, const Indices& features);
+
 // The gradient in a frame's coordinates, and a step in those written back in the user's.
 Vector to_frame(const Vector& gradient, const Frame& frame, bool intercept, Index outputs);
 void from_frame(const Vector& step, const Frame& frame, bool intercept, Index outputs,

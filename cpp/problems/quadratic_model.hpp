@@ -64,10 +64,12 @@ class ModelSource {
   virtual bool prefers_gram(Index features) const = 0;
   // Whether a working set of this size may as well hold every feature.
   virtual bool prefers_all(Index chosen) const = 0;
+  // With several outputs: whether to form a Gram matrix among just these entries of x.
+  virtual bool prefers_entries(IndexSpan /*entries*/, bool /*may_sample*/) const { return false; }
   // Whether a secant model is worth a try when this many features want to move.
   virtual bool suits_secant(Index /*wanted*/) const { return false; }
 
-  virtual std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Indices& features,
+  virtual std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Support& support,
                                                 double damping, ModelForm form,
                                                 bool may_sample) = 0;
   // See full_feature_shift.
@@ -79,13 +81,12 @@ class ModelSource {
 // For rows held in memory.
 std::unique_ptr<ModelSource> row_models(LinearObjective& objective);
 
-// B as a matrix, which `hessian` holds with l2 added.
-std::unique_ptr<QuadraticModel> gram_model(CentredHessian hessian, const Vector& l2);
+// B as a matrix.
+std::unique_ptr<QuadraticModel> gram_model(CentredHessian hessian);
 // B as a matrix, perhaps from a sample of the rows.
 std::unique_ptr<QuadraticModel> gram_model(LinearObjective& objective,
-                                           const LinearCurvature& curvature,
-                                           const Indices& features, double damping,
-                                           bool may_sample);
+                                           const LinearCurvature& curvature, const Support& support,
+                                           double damping, bool may_sample);
 
 // B as the sums of a Gram with the objective's eliminated features, about this `shift`.
 std::unique_ptr<QuadraticModel> bordered_model(LinearObjective& objective,

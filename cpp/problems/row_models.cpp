@@ -1,4 +1,5 @@
 #include "data/categories.hpp"
+#include "problems/class_pairs.hpp"
 #include "problems/quadratic_model.hpp"
 
 namespace sgfast {
@@ -15,27 +16,27 @@ class RowModels final : public ModelSource {
                               : std::max(100.0, std::cbrt(5.0 * design.rows() * design.features()));
   }
 
-  // Compares forming and factoring the matrix with sweeps over the columns: a few, or as many as
-  // they have been seen to need. A quadratic's matrix serves every later iteration too.
   bool prefers_gram(Index features) const override {
-    constexpr double kLargest = 5000;
-    constexpr double kTrifle = 1e6;
     const Design& design = linear_.design();
-    const double outputs = linear_.outputs();
-    const double core = outputs * std::min(features, design.features() - levels());
     const double length = std::min<double>(design.row_length(), features);
-    const double rows =
-        outputs > 1 ? design.rows() : std::min<double>(design.rows(), 36.0 * features);
-    const double forming = rows * square(length * outputs) / (design.is_sparse() ? 2 : 64);
-    const double factoring = features * outputs * square(core) / 40;
+    const Index outputs = linear_.outputs();
+    if (outputs > 1) return prefers_pairs(outputs * features, outputs * length, false);
+    const double core = std::min(features, design.features() - levels());
+    const double rows = std::min<double>(design.rows(), 36.0 * features);
+    const double forming = rows * square(length) / (design.is_sparse() ? 2 : 64);
+    // A quadratic's matrix serves every later iteration too.
     const double sweeps = linear_.loss().is_quadratic() && !design.is_sparse() ? 40 : 10;
-    return core <= kLargest &&
-           forming + factoring <
-               kTrifle + outputs * design.rows() *
-                             std::max(sweeps * length, 4 * slowest_solve() * design.row_length());
+    return core <= kLargestGram &&
+           beats_sweeps(forming + features * square(core) / 40, sweeps * length);
+  }
+
+  bool prefers_entries(IndexSpan entries, bool may_sample) const override {
+    return prefers_pairs(std::ssize(entries), length_among(entries), may_sample);
   }
 
   bool prefers_all(Index chosen) const override {
+    constexpr Index kFewCoefficients = 600;
+    if (linear_.outputs() > 1 && linear_.size() > kFewCoefficients) return false;
     return 2 * chosen > linear_.features() && prefers_gram(linear_.features());
   }
 
@@ -47,14 +48,16 @@ class RowModels final : public ModelSource {
            linear_.eliminated_features().size() == 0;
   }
 
-  std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Indices& features,
+  std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Support& support,
                                         double damping, ModelForm form, bool may_sample) override {
+    const Indices& features = support.features;
     const auto& rows = static_cast<const LinearCurvature&>(curvature);
     slowest_solve_ = slowest_solve();
     column_start_.reset();
     if (form == ModelForm::kGram && has_many_levels(features))
       return bordered_model(linear_, rows, features, damping, shift());
-    if (form == ModelForm::kGram) return gram_model(linear_, rows, features, damping, may_sample);
+    if (linear_.outputs() > 1) may_sample = may_sample && gains_by_sampling(support);
+    if (form == ModelForm::kGram) return gram_model(linear_, rows, support, damping, may_sample);
     if (form == ModelForm::kSecant) return secant_model(linear_, rows, damping);
     column_start_ = linear_.passes + 4;
     if (linear_.outputs() > 1) return class_columns(linear_, rows, features, cache());
@@ -69,6 +72,44 @@ class RowModels final : public ModelSource {
   }
 
  private:
+  static constexpr double kLargestGram = 6000;
+
+  // Compares the `work` of a matrix with sweeps over the columns: a few, which read `length`
+  // entries of each row in all, or as many as they have been seen to need.
+  bool beats_sweeps(double work, double length) const {
+    constexpr double kTrifle = 1e6;
+    const Design& design = linear_.design();
+    const double seen = 4 * slowest_solve() * linear_.outputs() * design.row_length();
+    return work < kTrifle + design.rows() * std::max(length, seen);
+  }
+
+  bool prefers_pairs(Index count, double length, bool may_sample) const {
+    const PairCosts costs(linear_.design(), linear_.outputs(), count, length);
+    const double forming = may_sample ? std::min(costs.exact, costs.sampled) : costs.exact;
+    const double solving = square(count) * (80 + count / 60.0);
+    // Classes slow each other's sweeps, and most where the matrix would be hard to solve with.
+    return count <= kLargestGram && beats_sweeps(forming, 60 * length) &&
+           beats_sweeps(forming + solving, 200 * length);
+  }
+
+  // How many of these entries of x an average row meets.
+  double length_among(IndexSpan entries) const {
+    const ColumnMoments& moments = linear_.moments();
+    double stored = 0;
+    for (const Index entry : entries) stored += moments.stored[entry / linear_.outputs()];
+    return stored / moments.total;
+  }
+
+  bool gains_by_sampling(const Support& support) const {
+    const Index classes = linear_.outputs();
+    const Index count = support.coordinates.empty() ? classes * std::ssize(support.features)
+                                                    : std::ssize(support.coordinates);
+    const PairCosts costs(
+        linear_.design(), classes, count,
+        count * std::min(1.0, linear_.design().row_length() / support.features.size()));
+    return costs.sampled < costs.exact;
+  }
+
   Index levels() const { return linear_.outputs() == 1 ? linear_.eliminated_features().size() : 0; }
   bool has_many_levels(const Indices& features) const {
     return levels() > 0 && std::ranges::count_if(features, [&](Index j) {

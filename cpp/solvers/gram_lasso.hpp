@@ -29,9 +29,9 @@ inline LassoPath gram_lasso_path(const Matrix& products, const Vector& sizes,
                  Vector::Constant(count, kInfinity), Eigen::VectorXi::Zero(count)};
   Vector terms = -Vector::Unit(features + 1, features);
   auto x = terms.head(features);
-  const auto model = gram_model({products.topLeftCorner(features, features), sizes,
-                                 std::make_shared<CentredFactor>(), 4 * kEpsilon},
-                                Vector::Zero(features));
+  const auto model =
+      gram_model({products.topLeftCorner(features, features), sizes, Vector::Zero(features),
+                  std::make_shared<CentredFactor>(), 4 * kEpsilon});
   for (Index k = 0; k < count; ++k) {
     const Vector l2 = strengths[k] * unit_l2;
     const Vector l1 = strengths[k] * unit_l1;

@@ -22,10 +22,11 @@ ProxNewton::ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> sourc
       source_(std::move(source)),
       is_positive_(is_positive),
       radius_(objective, x0),
-      shift_(Vector::Zero(objective.features())) {}
+      working_set_(objective, *source_, x0, is_positive) {}
 
 void ProxNewton::restart() {
   if (is_positive_) point_.x = without_negatives(point_.x, linear_.features());
+  working_set_.strength = 1;
   BatchSolver::restart();
 }
 
@@ -49,13 +50,13 @@ void ProxNewton::advance(Tolerance tolerance) {
   if (step > 0) {
     line->move(step, next_);
     if (model_->floor < 1 && damping_ == 0) correct_model(step);
-    if (form_ != ModelForm::kGram && updates > 1 && !is_positive_)
+    if (form_ != ModelForm::kGram && updates > 1 && !is_positive_ && working_set_.strength == 1)
       shift_categories(linear_, source_->categories(), next_);
   }
   const Point& reached = step > 0 ? next_ : point_;
   const double reached_value = reached.value + linear_.l1_norm(reached.x);
   const double target = tolerance.at(reached_value);
-  is_covered_ = covers(reached);
+  is_covered_ = working_set_.covers(reached);
   const double gain = start - reached_value;  // A shift of categories may find more than the model.
   unconfirmed_gap = std::max(2 * limit - std::clamp(gain, 0.0, limit), gain - 2 * limit);
   is_slow_ = is_covered_ && !is_secant_ && estimate > 0.3 * previous;
@@ -71,10 +72,13 @@ void ProxNewton::advance(Tolerance tolerance) {
   }
 
   if (step > 0) std::swap(point_, next_);
-  if (step < 0.2 && updates > 4) may_sample_ = false;
+  // A sample of pairs omits the faint rows that mask a gap.
+  if ((step < 0.2 && updates > 4) || (masked && linear_.outputs() > 1)) may_sample_ = false;
   note_progress(step);
   adapt_damping(step, target);
-  radius_.adapt(direction_, step, features_);
+  // Under a stronger l1, the rare features that need the radius have yet to join.
+  if (step < 1 || working_set_.strength == 1)
+    radius_.adapt(direction_, step, working_set_.support.features);
   const bool is_closing = estimate < 100 * target || (updates > 1 && estimate < 0.05 * previous);
   if (is_closing || is_secant_ || idle_iterations_ > 0) radius_.release();
   // It may go on for as long as it gains digits sooner than a true Hessian would.
@@ -93,24 +97,30 @@ bool ProxNewton::needs_no_step(double limit, double target) const {
 }
 
 bool ProxNewton::is_whole_quadratic() const {
-  return linear_.loss().is_quadratic() && std::ssize(features_) == linear_.features();
+  return linear_.loss().is_quadratic() &&
+         std::ssize(working_set_.support.features) == linear_.features();
 }
 
 void ProxNewton::give_up_secant() {
   may_try_secant_ = is_secant_ = false;
-  features_.clear();
-  is_stale_ = true;
+  working_set_.support = {};
 }
 
 void ProxNewton::correct_model(double step) {
   Vector change = next_.gradient - point_.gradient;
   linear_.add_l2_product(-step * direction_, change);
   model_->learn(step * frame_step_,
-                to_frame(change, model_->frame, linear_.intercept(), linear_.outputs()));
+                in_model(to_frame(change, model_->frame, linear_.intercept(), linear_.outputs())));
+}
+
+Vector ProxNewton::in_model(Vector in_frame) const {
+  const Indices& coordinates = working_set_.support.coordinates;
+  return coordinates.empty() ? std::move(in_frame) : in_frame(coordinates);
 }
 
 double ProxNewton::value_along(Line& line, double step) const {
-  return line.at(step).value + linear_.l1_norm(point_.x + step * direction_);
+  return line.at(step).value +
+         working_set_.strength * linear_.l1_norm(point_.x + step * direction_);
 }
 
 double ProxNewton::backtrack(Line& line) const {
@@ -118,7 +128,7 @@ double ProxNewton::backtrack(Line& line) const {
   constexpr double kValueNoise = 1e-13;
   constexpr double kShortest = 1e-30;
   if (direction_.isZero(0)) return 0;
-  const double start = value();
+  const double start = point_.value + working_set_.strength * linear_.l1_norm(point_.x);
   for (double step = 1; step > kShortest; step *= step > 0.1 ? 0.5 : 0.1) {
     const double reached = value_along(line, step);
     if (reached <= start - kSufficientDecrease * step * estimate + kValueNoise * start) return step;
@@ -126,124 +136,73 @@ double ProxNewton::backtrack(Line& line) const {
   return 0;
 }
 
-double ProxNewton::plan_step(double target) {
+void ProxNewton::choose_support() {
+  is_secant_ =
+      may_try_secant_ && updates == 0 && source_->suits_secant(working_set_.wanted(point_));
+  if (!is_secant_) return working_set_.choose(point_, updates == 0, may_sample_);
+  working_set_.take_all();
+  is_stale_ = true;
+}
+
+void ProxNewton::refresh_model() {
   constexpr double kAllowedDrift = 0.1;
-  if (features_.empty() || !(updates == 0 ? covers(point_) : is_covered_)) choose_features();
+  const Support& support = working_set_.support;
   auto curvature = linear_.curvature(point_, 1);
   ModelForm form = is_secant_ ? ModelForm::kSecant : ModelForm::kColumns;
-  if (!is_secant_ && source_->prefers_gram(std::ssize(features_))) form = ModelForm::kGram;
-  is_fresh_ = is_stale_ || model_->is_spent || model_->frame.features != features_ ||
+  if (!is_secant_ &&
+      (!support.coordinates.empty() || source_->prefers_gram(std::ssize(support.features))))
+    form = ModelForm::kGram;
+  is_fresh_ = is_stale_ || model_->is_spent || support != anchor_support_ ||
               damping_ != anchor_damping_ || form != form_ ||
               curvature->drift(*anchor_) > (form == ModelForm::kColumns ? 0 : kAllowedDrift);
-  if (is_fresh_) {
-    model_.reset();
-    model_ = source_->model(*curvature, features_, damping_, form, may_sample_);
-    anchor_ = std::move(curvature);
-    anchor_damping_ = damping_;
-    form_ = form;
-    is_stale_ = false;
-  }
+  if (!is_fresh_) return;
+  model_.reset();
+  model_ = source_->model(*curvature, support, damping_, form, may_sample_);
+  anchor_ = std::move(curvature);
+  anchor_support_ = support;
+  anchor_damping_ = damping_;
+  form_ = form;
+  is_stale_ = false;
+}
+
+double ProxNewton::plan_step(double target) {
+  const auto& [features, coordinates] = working_set_.support;
+  if (features.empty() || !(updates == 0 ? working_set_.covers(point_) : is_covered_))
+    choose_support();
+  refresh_model();
 
   const bool intercept = linear_.intercept();
   const Index outputs = linear_.outputs();
-  const Index size = model_->diagonal.size();
   const Vector gradient = to_frame(point_.gradient, model_->frame, intercept, outputs);
+  const Index size = gradient.size();
   Vector start = Vector::Zero(size);
   Vector l2 = Vector::Zero(size);
   Vector l1 = Vector::Zero(size);
-  for (Index j = 0; j < std::ssize(features_) * outputs; ++j) {
-    const Index feature = features_[j / outputs];
+  for (Index j = 0; j < std::ssize(features) * outputs; ++j) {
+    const Index feature = features[j / outputs];
     const Index entry = feature * outputs + j % outputs;
     start[j] = point_.x[entry];
     l2[j] = linear_.l2()[feature];
-    l1[j] = linear_.l1()[feature];
+    l1[j] = working_set_.strength * linear_.l1()[feature];
     if (!radius_.is_active()) continue;
     l2[j] += radius_.stiffness(entry, start[j] == 0 ? soft_threshold(gradient[j], l1[j])
                                                     : gradient[j] + std::copysign(l1[j], start[j]));
   }
-  LassoSubproblem subproblem(*model_, gradient, start, l2, l1,
-                             is_positive_ ? std::ssize(features_) : 0);
+  LassoSubproblem subproblem(*model_, in_model(gradient), in_model(start), in_model(l2),
+                             in_model(l1), is_positive_ ? std::ssize(features) : 0);
   double roughness = is_slow_ && !radius_.is_active() ? 1e-6 : 5e-3;
   // A model that is the objective itself deserves a close solve.
-  if (form == ModelForm::kGram && model_->floor == 1 && is_whole_quadratic()) roughness = 1e-14;
+  if (form_ == ModelForm::kGram && model_->floor == 1 && is_whole_quadratic()) roughness = 1e-14;
   subproblem.solve(model_->floor * target, roughness,
-                   form == ModelForm::kGram ? 50 : 1 + updates / 2);
+                   form_ == ModelForm::kGram ? 50 : 1 + updates / 2);
   direction_.setZero(point_.x.size());
   frame_step_ = subproblem.step();
-  from_frame(frame_step_, model_->frame, intercept, outputs, direction_);
+  Vector step = frame_step_;
+  if (!coordinates.empty()) step.setZero(size)(coordinates) = frame_step_;
+  from_frame(step, model_->frame, intercept, outputs, direction_);
   estimate = subproblem.decrease;
   const double floor = model_->floor * model_->face_floor();
   return floor > 0 ? (subproblem.decrease + subproblem.remaining) / floor : kInfinity;
-}
-
-// How hard the gradient pulls at a feature, as a multiple of its penalty; infinite if it is free.
-double ProxNewton::pull(const Point& point, Index j) const {
-  const Index outputs = linear_.outputs();
-  const double l1 = linear_.l1()[j];
-  if (l1 == 0 && !is_positive_) return kInfinity;
-  double largest = 0;
-  for (Index k = 0; k < outputs; ++k) {
-    if (point.x[j * outputs + k] != 0) return kInfinity;
-    // A large mean makes a gradient swing with the intercept's, which the next step will cancel.
-    const double swing = shift_[j] * point.gradient[point.x.size() - outputs + k];
-    const double slope = point.gradient[j * outputs + k] - swing;
-    largest = std::max(largest, is_positive_ ? -slope : std::abs(slope));
-  }
-  if (largest == 0) return 0;
-  if (l1 > 0) return largest / l1;
-  // At a bare bound, a pull must only exceed its own rounding.
-  const ColumnMoments& moments = linear_.moments();
-  return largest / (1e-14 * std::sqrt((moments.spread[j] + square(moments.mean[j])) * point.value));
-}
-
-bool ProxNewton::covers(const Point& point) const {
-  auto member = features_.begin();
-  for (Index j = 0; j < linear_.features(); ++j) {
-    if (member != features_.end() && *member == j) {
-      ++member;
-    } else if (pull(point, j) > 1) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// The free features, and then those whose gradients most exceed their penalty, or come closest.
-void ProxNewton::choose_features() {
-  constexpr double kNearlyActive = 0.9;
-  if (updates > 0) shift_ = source_->shift();
-  Indices chosen;
-  std::vector<std::pair<double, Index>> candidates;
-  for (Index j = 0; j < linear_.features(); ++j) {
-    if (const double strength = pull(point_, j); strength == kInfinity) {
-      chosen.push_back(j);
-    } else if (strength > kNearlyActive) {
-      candidates.emplace_back(-strength, j);
-    }
-  }
-
-  is_secant_ = may_try_secant_ && updates == 0 &&
-               source_->suits_secant(std::ssize(chosen) + std::ssize(candidates));
-  if (is_secant_) {
-    features_ = features_outside({}, linear_.features());
-    is_stale_ = true;
-    return;
-  }
-
-  // Room to double, or for as many features as make a Gram matrix that costs about a pass.
-  const double cheap = source_->cheap_features();
-  const Index room = std::max<Index>(
-      std::ssize(chosen), static_cast<Index>(cheap) / std::min<Index>(linear_.outputs(), 3) + 1);
-  const Index added = std::min(room, std::ssize(candidates));
-  std::nth_element(candidates.begin(), candidates.begin() + added, candidates.end());
-  for (Index k = 0; k < added; ++k) chosen.push_back(candidates[k].second);
-  if (source_->prefers_all(std::ssize(chosen))) {
-    features_ = features_outside({}, linear_.features());
-    return;
-  }
-  if (chosen.empty()) chosen.push_back(0);
-  std::ranges::sort(chosen);
-  features_ = std::move(chosen);
 }
 
 }  // namespace sgfast

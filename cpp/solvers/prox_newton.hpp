@@ -1,16 +1,16 @@
 // Proximal Newton: p minimises a quadratic model of the smooth part plus the l1 penalty, over a
-// working set of features, and x <- x + t p with t from backtracking. Early steps are held
+// WorkingSet, and x <- x + t p with t from backtracking. Early steps are held
 // within a StepRadius.
 //
 // On tall sparse data the model is first learnt from gradients, which is far cheaper if it works.
 //
 // Invariant: `gap` is finite only if the step just taken bore its model out: no row's curvature
-// faded along it, and at its end no feature outside the working set wants to move.
+// faded along it, and at its end no coefficient outside the working set wants to move.
 #pragma once
 
-#include "problems/quadratic_model.hpp"
 #include "solvers/batch_solver.hpp"
 #include "solvers/step_radius.hpp"
+#include "solvers/working_set.hpp"
 
 namespace sgfast {
 
@@ -25,14 +25,14 @@ class ProxNewton final : public BatchSolver {
   double value() const override { return point_.value + linear_.l1_norm(point_.x); }
 
  private:
-  double pull(const Point& point, Index j) const;
-  // Whether the working set holds every feature that wants to move.
-  bool covers(const Point& point) const;
-  void choose_features();
+  void choose_support();
   bool is_whole_quadratic() const;
   bool needs_no_step(double limit, double target) const;
   void give_up_secant();
   void correct_model(double step);
+  // Keeps the entries of a vector in the model's frame that the model has.
+  Vector in_model(Vector in_frame) const;
+  void refresh_model();
   // Solves for `direction_`, and returns the most that the model lets the objective fall.
   double plan_step(double target);
   double value_along(Line& line, double step) const;
@@ -42,10 +42,11 @@ class ProxNewton final : public BatchSolver {
   std::unique_ptr<ModelSource> source_;
   bool is_positive_;
   StepRadius radius_;
-  Indices features_;
+  WorkingSet working_set_;
   std::unique_ptr<QuadraticModel> model_;
   ModelForm form_ = ModelForm::kColumns;
   std::shared_ptr<Curvature> anchor_;  // What the model was built from.
+  Support anchor_support_;
   double anchor_damping_ = 0;
   bool is_stale_ = true;
   bool is_fresh_ = false;
@@ -54,7 +55,6 @@ class ProxNewton final : public BatchSolver {
   bool is_secant_ = false;
   bool is_covered_ = false;
   bool is_slow_ = false;
-  Vector shift_;
   Vector frame_step_;  // The planned step, in the model's coordinates and in the user's.
   Vector direction_;
   Point next_;

@@ -1,0 +1,58 @@
+"""Softmax with l1, at sizes where its Hessian is sampled among single coefficients."""
+
+import numpy as np
+import pytest
+from reference import Reference
+from scipy import sparse
+
+import sgfast as sg
+
+ROWS, FEATURES, CLASSES = 5000, 110, 7
+
+
+def classes_data(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(ROWS, FEATURES)) + rng.normal(size=(ROWS, 3)) @ rng.normal(size=(3, FEATURES))
+    scores = X @ (rng.normal(size=(FEATURES, CLASSES)) * (rng.random((FEATURES, CLASSES)) < 0.1))
+    return rng, X, (scores / 2 + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def assert_solved(reference):
+    """No exact Newton step on its face may gain, and no coefficient at 0 may want to move."""
+    result = sg.minimize(reference.model(), tol=1e-10)
+    x = result.x
+    l1 = np.repeat(reference.lasso, CLASSES)
+    gradient, is_free = reference.gradient(x), (x != 0) | (l1 == 0)
+    slopes, hessian = (gradient + l1 * np.sign(x))[is_free], reference.hessian(x)[np.ix_(is_free, is_free)]
+    roots = np.sqrt(hessian.diagonal())
+    step = np.linalg.lstsq(hessian / np.outer(roots, roots), slopes / roots, rcond=1e-12)[0] / roots
+    assert result.converged
+    assert slopes @ step / 2 < 1e-10 * result.fun
+    assert np.all(np.abs(gradient[~is_free]) <= (1 + 1e-3) * l1[~is_free])
+    return result
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("l2", [0, 1e-3])
+def test_correlated_columns_take_few_passes(l2, intercept):
+    _, X, y = classes_data(0)
+    assert assert_solved(Reference(X, y, "softmax", l1=5e-4, l2=l2, intercept=intercept)).n_passes < 100
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_rare_and_raw_columns_with_weights_and_penalties_of_their_own(layout):
+    rng, X, y = classes_data(1)
+    X[:, 10:] *= rng.random((ROWS, FEATURES - 10)) < np.geomspace(0.002, 0.5, FEATURES - 10)
+    X[:, 1:3] = 1e3 * X[:, 1:3] + 50
+    l1 = 1e-4 * rng.lognormal(size=FEATURES) * (np.arange(FEATURES) > 1)
+    assert_solved(Reference(layout(X), y, "softmax", l1=l1, sample_weight=rng.lognormal(size=ROWS)))
+
+
+@pytest.mark.parametrize("difference", [1e-1, 1e-4])
+@pytest.mark.parametrize("rows", [20, ROWS])
+def test_twins_that_a_sample_or_single_precision_would_confuse(rows, difference):
+    rng, X, y = classes_data(2)
+    X[:, 1] = X[:, 0]
+    X[:rows, 1] += difference * ((y[:rows] == 0) + rng.normal(size=rows))
+    l1 = np.where(np.arange(FEATURES) < 2, 1e-4 * difference, 5e-4)
+    assert_solved(Reference(X, y, "softmax", l1=l1))
