@@ -18,17 +18,16 @@ def classes_data(seed):
 
 
 def assert_solved(reference):
-    """No exact Newton step on its face may gain, and no coefficient at 0 may want to move."""
+    """An exact Newton step, among all the coefficients that are free or want to be, must gain nothing."""
     result = sg.minimize(reference.model(), tol=1e-10)
-    x = result.x
-    l1 = np.repeat(reference.lasso, CLASSES)
-    gradient, is_free = reference.gradient(x), (x != 0) | (l1 == 0)
-    slopes, hessian = (gradient + l1 * np.sign(x))[is_free], reference.hessian(x)[np.ix_(is_free, is_free)]
+    x, l1, gradient = result.x, np.repeat(reference.lasso, CLASSES), reference.gradient(result.x)
+    moves = (x != 0) | (np.abs(gradient) > l1)
+    slopes = (gradient + l1 * np.sign(np.where(x == 0, -gradient, x)))[moves]
+    hessian = reference.hessian(x)[np.ix_(moves, moves)]
     roots = np.sqrt(hessian.diagonal())
     step = np.linalg.lstsq(hessian / np.outer(roots, roots), slopes / roots, rcond=1e-12)[0] / roots
     assert result.converged
     assert slopes @ step / 2 < 1e-10 * result.fun
-    assert np.all(np.abs(gradient[~is_free]) <= (1 + 1e-3) * l1[~is_free])
     return result
 
 

@@ -2,7 +2,6 @@
 
 #include "base/parallel.hpp"
 #include "data/columns.hpp"
-#include "data/row_kernels.hpp"
 
 namespace sgfast {
 namespace {
@@ -78,29 +77,35 @@ Matrix sum_pairs(Index classes, const Frame& frame, const Indices& coordinates, 
   return result;
 }
 
-// Calls body(task, i, squares) for each row i, with the squares of its entries in a frame.
-template <class Body>
-void for_squared_rows(const Design& design, const Frame& frame, int tasks, Body body) {
+// Calls body(task, block, squares) for each block of rows, with their squared entries in a frame.
+void for_squared_blocks(const Design& design, const Frame& frame, int tasks,
+                        const std::function<void(int, Range, const Design&)>& body) {
+  constexpr Index kBlockEntries = 1 << 15;
   const Indices places = places_of(frame.features, design.features());
   const Index chosen = std::ssize(frame.features);
   parallel(tasks, [&](int task) {
-    Vector squares(chosen + 1);
-    Indices stored(chosen + 1);
+    Vector squares(kBlockEntries + chosen);
+    Eigen::VectorXi columns(squares.size());
+    std::vector<int> starts;
     const Range mine = share(design.rows(), task, tasks);
-    design.visit([&](const auto& rows) {
-      for (Index i = mine.begin; i < mine.end; ++i) {
-        if (i % 1024 == 0) checkpoint();
-        Index count = 0;
-        const auto put = [&](Index place, double value) {
-          stored[count] = place;
-          squares[count++] = square(value);
-        };
-        for_chosen(rows[i], frame.features, places,
-                   [&](Index place, double value) { put(place, value - frame.shift[place]); });
-        if (design.intercept()) put(chosen, 1);
-        body(task, i, SparseRow<double, Index>{squares.data(), stored.data(), count});
-      }
-    });
+    for (Range block{0, mine.begin}; block.end < mine.end;) {
+      block.begin = block.end;
+      starts = {0};
+      design.visit([&](const auto& rows) {
+        for (int count = 0; count < kBlockEntries && block.end < mine.end;
+             starts.push_back(count)) {
+          for_chosen(rows[block.end++], frame.features, places, [&](Index place, double value) {
+            if (rows.kSparse) columns[count] = static_cast<int>(place);
+            squares[count++] = square(value - frame.shift[place]);
+          });
+        }
+      });
+      const Storage storage =
+          design.is_sparse()
+              ? Storage(Csr<double, int>{squares.data(), columns.data(), starts.data()})
+              : Dense<double>{squares.data(), chosen};
+      body(task, block, {storage, block.size(), chosen, design.intercept()});
+    }
   });
 }
 
@@ -109,8 +114,9 @@ Vector diagonal_of(const Design& design, const Frame& frame, const Vector& curva
   const Index classes = curvatures.size() / design.rows();
   const Index width = std::ssize(frame.features) + static_cast<Index>(design.intercept());
   std::vector<Vector> sums(tasks, Vector::Zero(width * classes));
-  for_squared_rows(design, frame, tasks, [&](int task, Index i, auto squares) {
-    add_outer(squares, &curvatures[i * classes], classes, sums[task].data());
+  for_squared_blocks(design, frame, tasks, [&](int task, Range block, const Design& squares) {
+    sums[task] += squares.multiply_transposed(
+        curvatures.segment(block.begin * classes, block.size() * classes), classes);
   });
   for (int task = 1; task < tasks; ++task) sums[0] += sums[task];
   return sums[0];
@@ -122,9 +128,10 @@ Matrix reach_under(const Vector& diagonal, const Indices& coordinates, const Des
   constexpr double kFaint = 1e-250;
   Vector inverse = Vector::Zero(diagonal.size());
   inverse(coordinates) = diagonal(coordinates).cwiseMax(kFaint).cwiseInverse();
-  RowMatrix reach(design.rows(), classes);
-  for_squared_rows(design, frame, tasks, [&](int, Index i, auto squares) {
-    dot(squares, inverse.data(), classes, &reach(i, 0));
+  Matrix reach(design.rows(), classes);
+  for_squared_blocks(design, frame, tasks, [&](int, Range block, const Design& squares) {
+    reach.middleRows(block.begin, block.size()) =
+        as_table(squares.multiply(inverse, classes), classes);
   });
   return reach;
 }
