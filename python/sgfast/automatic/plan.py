@@ -5,6 +5,9 @@ A method gets as many again for each digit that it gains.
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
 
 from ..losses import Softmax, hinge, logistic, squared, squared_hinge
 from ..methods import LBFGS, SDCA, AugmentedLagrangian, Method, Newton, NewtonCG, ProxNewton
@@ -16,6 +19,7 @@ from ..problems.row_space import row_space_reaches
 from ..runs import Run, Settings
 from .dual_ascent import DIGITS, dual_patience, has_free_rows, may_use_dual
 from .symptoms import Symptoms
+lazy from ..runs.approach import ApproachRun
 lazy from ..runs.reduced import ReducedRun
 
 type Plan = Iterator[tuple[Method, float]]
@@ -42,6 +46,7 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
         yield LBFGS("kernel"), _FAIR_PASSES
     if is_cheap or (wants_every_digit(problem, settings) and costs.best_factor[0] < math.inf):
         yield Newton(), math.inf
+    yield from _approach(problem, settings, costs, symptoms)
     if problem._is_ridge:
         yield from _by_cheap_passes(problem, settings, costs, symptoms)
     yield from _by_curvature(problem, costs, symptoms)
@@ -64,6 +69,29 @@ def _through_the_rows(problem: LinearModel, settings: Settings, costs: Costs, sy
         is_dual = problem.loss in (logistic, squared_hinge) and may_use_dual(problem, settings)
         yield SDCA() if is_dual else NewtonCG("diagonal"), 3 + costs.row_space / DIGITS
     yield _InRowSpace(), _UNTIL_STALLED
+
+
+@dataclass(frozen=True)
+class _UnderStrongerPenalty(Method):
+    l2: float
+    needs = (Trait.LINEAR, Trait.NO_L1)
+
+    def _run(self, problem: LinearModel, settings: Settings) -> Run:
+        return ApproachRun(problem, SDCA(), settings, self.l2)
+
+
+def _approach(problem: LinearModel, settings: Settings, costs: Costs, symptoms: Symptoms) -> Plan:
+    """With next to no penalty, a rare word's step is wild, and strands rows where the loss has no curvature."""
+    is_like_text = problem._matrix.is_sparse and has_free_rows(problem) and _saturates(problem)
+    if not (is_like_text and np.max(problem.l2) * 1e9 < symptoms.row_curvature and costs.favours_diagonal):
+        return
+    stronger = problem._with_penalty(l2 := symptoms.row_curvature / 3e4, 0.0)
+    if dual_patience(stronger, settings, costs, Symptoms(stronger)):
+        yield _UnderStrongerPenalty(l2), _UNTIL_STALLED
+
+
+def _saturates(problem: LinearModel) -> bool:
+    return problem.loss == logistic or isinstance(problem.loss, Softmax)
 
 
 def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs, symptoms: Symptoms) -> Plan:
@@ -91,8 +119,7 @@ def _by_curvature(problem: LinearModel, costs: Costs, symptoms: Symptoms) -> Pla
         patience = factor_cost / DIGITS
         by_products = NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000)))
         # Under a saturating loss, long rows cut Newton steps short.
-        saturates = problem.loss == logistic or isinstance(problem.loss, Softmax)
-        if problem._is_ridge and patience > _FAIR_PASSES and saturates and symptoms.has_uneven_rows:
+        if problem._is_ridge and patience > _FAIR_PASSES and _saturates(problem) and symptoms.has_uneven_rows:
             yield by_products, _FAIR_PASSES
             yield LBFGS("rows", memory=5), min(patience, 5 * _FAIR_PASSES)
         yield by_products, patience

@@ -27,12 +27,17 @@ class Symptoms:
         return np.square(sample - problem.intercept * sample.mean(axis=0))
 
     @cached_property
-    def weakness(self) -> float:
-        """A row's curvature beside the penalty of all the rows. Methods without a factor slow as it grows."""
+    def row_curvature(self) -> float:
+        """What one row adds to the Hessian, along itself."""
         problem = self._problem
         curvature = 0.2 if problem.loss == logistic else 1.0
         row_norm = float(self._squares.sum()) / max(self._squares.size, 1) * problem._row_length
-        return curvature * row_norm / (problem.n_samples * float(np.min(problem.l2)))
+        return curvature * row_norm / problem.n_samples
+
+    @cached_property
+    def weakness(self) -> float:
+        """A row's curvature beside the penalty. Methods without a factor slow as it grows."""
+        return self.row_curvature / float(np.min(self._problem.l2))
 
     @cached_property
     def has_huge_entries(self) -> bool:

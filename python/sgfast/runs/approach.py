@@ -1,0 +1,48 @@
+"""The first stage of a fit whose penalty is too weak to keep Newton's steps sane."""
+
+from dataclasses import replace
+
+from .._validation import Array
+from ..problems import LinearModel
+from .base import STALLED, Answer, Run, Settings, Verdict
+lazy from ..methods import Method
+
+_TOL, _MOST_PASSES = 1e-2, 60
+
+
+class ApproachRun(Run):
+    """Roughly fits the model under a stronger `l2`, and then stalls, so that the next method starts there."""
+
+    problem: LinearModel
+
+    def __init__(self, problem: LinearModel, method: Method, settings: Settings, l2: float) -> None:
+        super().__init__(problem, method, settings)
+        self._inner = method._run(problem._with_penalty(l2, 0.0), replace(settings, tol=_TOL))
+        self.epoch_updates = self._inner.epoch_updates
+        self._has_failed = False
+
+    @property
+    def x(self) -> Array:
+        return self.problem._start(self.settings) if self._has_failed else self._inner.x
+
+    @property
+    def updates(self) -> int:
+        return self._inner.updates
+
+    @property
+    def passes(self) -> float:
+        return self._inner.passes
+
+    def default_budget(self) -> tuple[float, float]:
+        return self._inner.default_budget()
+
+    def advance(self, max_updates: int, max_passes: float) -> None:
+        inner = self._inner
+        inner.advance(max_updates, max_passes)
+        if inner.verdict is not None or (inner.passes > _MOST_PASSES and inner.known() is not None):
+            value = self._spare_objective.value
+            self._has_failed = not value(inner.x) < value(self.problem._start(self.settings))
+            self.verdict = STALLED
+
+    def finish(self, verdict: Verdict) -> Answer:
+        return Answer(verdict, self.x, self._spare_objective.value(self.x), 1.0, True)
