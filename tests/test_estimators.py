@@ -321,8 +321,9 @@ def test_l1_for_counts_meets_its_optimality_conditions():
 def test_limits_solver_and_warm_start():
     y = TARGETS["two"]
     best = est.LogisticRegression().fit(X, y)
-    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+    with pytest.warns(ConvergenceWarning, match="max_iter=1") as caught:
         short = est.LogisticRegression(max_iter=1, warm_start=True).fit(X, y)
+    assert caught[0].filename == __file__
     assert short.n_iter_ == [1] and short.result_.status is sg.Status.LIMIT
     assert short.set_params(max_iter=100).fit(X, y).n_iter_ < best.n_iter_
     assert est.LogisticRegression(max_time=0).fit(X, y).result_.status is sg.Status.LIMIT

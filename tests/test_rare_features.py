@@ -1,4 +1,4 @@
-"""l1 fits on word counts, where Newton's step for a rare word can be wild."""
+"""Fits on word counts, where Newton's step for a rare word can be wild."""
 
 import numpy as np
 import pytest
@@ -37,3 +37,18 @@ def test_a_lasso_on_near_twins_gives_up_coordinate_descent(seed):
     result = sg.minimize(problem, max_iter=25)
     assert result.converged
     assert violation(problem, result.x) < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("classes", [2, 6])
+def test_separable_documents_are_found_out_in_few_passes(classes, seed):
+    X, y = word_counts(3000, 20_000, classes, seed)
+    problem = sg.LinearModel(X, y, loss="softmax" if classes > 2 else "logistic")
+    with pytest.warns(sg.ConvergenceWarning, match="separable"):
+        result = sg.minimize(problem)
+    assert result.fun == pytest.approx(problem.value(result.x))
+    assert result.fun < np.log(2) / len(y)
+    assert result.n_passes < 60 * classes
+    early = sg.minimize(problem, max_epochs=1)
+    assert early.fun == pytest.approx(problem.value(early.x))
+    assert not early.converged

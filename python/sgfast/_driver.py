@@ -1,6 +1,7 @@
 """The one loop that gives every method its limits, history, callback and progress bar."""
 
 import math
+import os
 import time
 import warnings
 from collections.abc import Callable, Iterable
@@ -56,12 +57,24 @@ def minimize(
     settings = Settings.checked(problem, x0, tol, seed)
 
     with using_threads(checked_threads(n_threads)):
-        narrowing = Narrowing.if_worthwhile(problem, method, [settings.x0])
-        watcher = Watcher(record, narrowing.callback(callback), progress)
-        if settings.x0 is not None:
-            settings = replace(settings, x0=narrowing.narrow(settings.x0))
-        run = start_run(narrowing.model(problem), method, settings)
-        return narrowing.widened(drive(run, limits, watcher))
+        return solve(problem, method, settings, limits, Watcher(record, callback, progress))
+
+
+def solve(
+    problem: Problem, method: Method | None, settings: Settings, limits: Limits | None, watcher: Watcher
+) -> Result:
+    """`minimize`, once its arguments have been checked."""
+    narrowing = Narrowing.if_worthwhile(problem, method, [settings.x0])
+    watcher.callback = narrowing.callback(watcher.callback)
+    if settings.x0 is not None:
+        settings = replace(settings, x0=narrowing.narrow(settings.x0))
+    run = start_run(narrowing.model(problem), method, settings)
+    return narrowing.widened(drive(run, limits, watcher))
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """At the user's own line."""
+    warnings.warn(message, category, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,))
 
 
 def check_problem(problem: Any) -> None:
@@ -103,7 +116,7 @@ def drive(run: Run, limits: Limits | None, watcher: Watcher) -> Result:
     status, message = answer.verdict.status, _message(answer, run.tol)
     is_cut_short = status is Status.LIMIT and limits is None and run.tol > 0
     if is_cut_short or status not in (Status.CONVERGED, Status.LIMIT, Status.STOPPED):
-        warnings.warn(f"{type(run.method).__name__}: {message}", ConvergenceWarning, stacklevel=3)
+        warn(f"{type(run.method).__name__}: {message}", ConvergenceWarning)
     return Result(
         x=answer.x,
         fun=answer.value,

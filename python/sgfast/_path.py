@@ -211,7 +211,7 @@ def fits_along(
             if points and not (was_slow and chosen is None and starts_with_dual(model, settings)):
                 settings = replace(settings, x0=points[-1])
             run = model._automatic_run(settings) if chosen is None else chosen._checked_run(model, settings)
-        result = drive(run, limits, Watcher(callback=stop and (lambda _: stop())))
+        result = drive(run, limits, Watcher(is_over=stop and (lambda *_: stop())))
         if result.status is Status.STOPPED:
             return
         points.append(result.x)

@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._driver import check_method, check_problem, minimize, start_run
+from ._driver import check_method, check_problem, minimize, start_run, warn
 from ._limits import Limits
 from ._optimum import reference_optimum
 from ._threads import checked_threads, default_threads, map_on_threads, using_threads
@@ -140,7 +139,7 @@ def repeat(
     ends = np.array([x for _, x in traces])
     if failures := np.isinf(values[:, -1]).sum():
         message = f"{type(method).__name__}: {failures} of {len(seeds)} runs diverged; take a smaller step"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     optimum = math.nan
     if problem._has(Trait.GRADIENT) or problem._has(Trait.LINEAR):
         best = ends[values[:, -1].argmin()] if failures < len(seeds) else settings.x0

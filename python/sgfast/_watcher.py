@@ -38,9 +38,12 @@ class Watcher:
         record: Iterable[int] | None = None,
         callback: Callable[[State], bool | None] | None = None,
         progress: bool | None = False,
+        is_over: Callable[[int, float], bool] | None = None,
     ) -> None:
+        """`is_over` sees the updates and passes. Unlike a callback, it costs no copy of x."""
+        self._is_over = is_over
         self._pending = None if record is None else checked_record(record)[::-1]  # The next is last.
-        self._callback = callback
+        self.callback = callback
         self._progress = progress
         self._bar: Any = None
         self._rows: list[tuple[float, ...]] = []
@@ -57,12 +60,12 @@ class Watcher:
     def next_stop(self, run: Run) -> int:
         """The update count at which the run must next pause for us."""
         stop = self._pending[-1] if self._pending else sys.maxsize
-        if self._callback is not None:
+        if self.callback is not None or self._is_over is not None:
             stop = min(stop, (run.updates // run.epoch_updates + 1) * run.epoch_updates)
         return stop
 
     def observe(self, run: Run, updates: int, passes: float, limits: Limits = _NO_LIMITS) -> bool:
-        """Return whether the callback asks to stop."""
+        """Return whether the run should stop."""
         now = time.perf_counter()
         known = run.known()
         if self._pending is None and known is not None:
@@ -73,15 +76,15 @@ class Watcher:
                 known = run.evaluate(run.x)
             self._add_row(updates, passes, now, *known)
 
-        stop = False
+        stop = self._is_over is not None and updates > 0 and self._is_over(updates, passes)
         if self._progress is None and now - self.start > _PATIENCE:
             self._progress = _has_audience()
         if self._progress and updates > 0:
             self._show(run, max(updates / limits.updates, passes / limits.passes), known)
-        if self._callback is not None and updates > 0:
+        if self.callback is not None and updates > 0:
             x = run.x
             value = (lambda: run.evaluate(x)[0]) if known is None else (lambda: known[0])
-            stop = bool(self._callback(State(x.copy(), updates, passes, now - self.start, value)))
+            stop |= bool(self.callback(State(x.copy(), updates, passes, now - self.start, value)))
         self._watching_seconds += time.perf_counter() - now
         return stop
 

@@ -81,7 +81,7 @@ class _UnderStrongerPenalty(Method):
 
 
 def _approach(problem: LinearModel, settings: Settings, costs: Costs, symptoms: Symptoms) -> Plan:
-    """With next to no penalty, a rare word's step is wild, and strands rows where the loss has no curvature."""
+    """Without a penalty, a rare word's step is wild, and strands rows where the loss has no curvature."""
     is_like_text = problem._matrix.is_sparse and has_free_rows(problem) and _saturates(problem)
     if not (is_like_text and np.max(problem.l2) * 1e9 < symptoms.row_curvature and costs.favours_diagonal):
         return

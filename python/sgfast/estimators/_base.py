@@ -1,7 +1,6 @@
-"""What the estimators share: their parameters, calling `minimize`, and predicting."""
+"""What the estimators share: their parameters, calling the solver, and predicting."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,16 +15,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .. import inference
-from .._driver import minimize
+from .._driver import solve, warn
+from .._limits import Limits
 from .._matrix import Matrix, check_values
 from .._threads import using_threads
 from .._validation import Array, choice, finite_array, integer, number
+from .._watcher import Watcher
 from ..losses import Loss
 from ..methods import Method
 from ..problems import LinearModel
 from ..problems.narrowing import Narrowing
 from ..problems.row_space import with_row_space
-from ..result import ConvergenceWarning, Result, State, Status
+from ..result import ConvergenceWarning, Result, Status
+from ..runs import Settings
 from . import _lazy
 from ._reading import Data, DataReader
 from ._side_by_side import Stop, are_better_apart, side_by_side
@@ -208,24 +210,19 @@ class LinearEstimator(DataReader):
     ) -> Result:
         limit = self.max_iter
 
-        def is_over(state: State) -> bool:
-            return (limit is not None and iterations(state) >= limit) or (stop is not None and stop())
+        def is_over(updates: int, passes: float) -> bool:
+            has_run_out = limit is not None and _iterations(updates, passes) >= limit
+            return has_run_out or (stop is not None and stop())
 
-        result = minimize(
-            model,
-            self._method,
-            x0=x0,
-            tol=self.tol,
-            max_iter=None if limit is None else limit and 2**62,
-            max_time=self.max_time,
-            seed=self._seed() if seed is None else seed,
-            callback=None if limit is None and stop is None else is_over,
-            progress=bool(self.verbose),
-        )
+        limits = Limits.checked(model, None if limit is None else limit and 2**62, None, self.max_time)
+        settings = Settings.checked(model, x0, self.tol, self._seed() if seed is None else seed)
+        is_watched = limit is not None or stop is not None
+        watcher = Watcher(progress=bool(self.verbose), is_over=is_over if is_watched else None)
+        result = solve(model, self._method, settings, limits, watcher)
         if result.status is not Status.STOPPED or limit is None or iterations(result) < limit:
             return result
         message = f"reached max_iter={limit} with a relative gap of {result.gap:.1e}"
-        warnings.warn(f"{type(self).__name__} {message}", IterationLimitWarning, stacklevel=4)
+        warn(f"{type(self).__name__} {message}", IterationLimitWarning)
         return replace(result, status=Status.LIMIT, message=message)
 
     def _store(self, data: Data, results: list[Result]) -> None:
@@ -278,9 +275,13 @@ class LinearEstimator(DataReader):
         return float(metric(y, predictions, sample_weight=weights))
 
 
-def iterations(progress: Result | State) -> int:
+def iterations(result: Result) -> int:
+    return _iterations(result.n_iter, result.n_passes)
+
+
+def _iterations(updates: int, passes: float) -> int:
     """Updates, or epochs for a method that makes many updates in each."""
-    return min(progress.n_iter, math.ceil(progress.n_passes) or 1)
+    return min(updates, math.ceil(passes) or 1)
 
 
 def mixed_penalty(strength: float, l1_ratio: Any) -> tuple[float, float]:

@@ -1,7 +1,6 @@
 """How the SGD estimators fit: to the optimum, or in epochs over all the rows."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from .. import losses
+from .._driver import warn
 from .._limits import Limits
 from .._threads import using_threads
 from .._validation import Array, choice, integer, number
@@ -143,7 +143,7 @@ class SGDEstimator(LinearEstimator):
         epochs = self._most_epochs
         if self.tol is not None and any(r.status is Status.LIMIT and r.n_passes >= epochs for r in results):
             message = f"{type(self).__name__} reached max_iter={epochs} while the objective was still falling"
-            warnings.warn(message, IterationLimitWarning, stacklevel=3)
+            warn(message, IterationLimitWarning)
         return results
 
     @property
