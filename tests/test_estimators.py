@@ -1,5 +1,6 @@
 """The estimators against scikit-learn's checks, its fits and its tools."""
 
+import copy
 import itertools
 import pickle
 import pickletools
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import word_counts
 from scipy import sparse
 from sklearn import linear_model, svm
 from sklearn.base import clone
@@ -17,7 +19,7 @@ from sklearn.datasets import load_iris, load_svmlight_file
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 import sgfast as sg
@@ -316,6 +318,19 @@ def test_l1_for_counts_meets_its_optimality_conditions():
     is_zero = fit.coef_ == 0
     assert is_zero.any() and (np.abs(pull[is_zero]) < 0.1).all()
     assert_allclose(pull[~is_zero], 0.1 * np.sign(fit.coef_[~is_zero]), atol=1e-5)
+
+
+@pytest.mark.parametrize("estimator", [est.LogisticRegression(), est.LinearSVC(loss="hinge")])
+def test_a_warm_start_is_no_slower_where_dual_ascent_is_quickest(estimator):
+    words, topics = word_counts(3000, 20_000, 2)
+    words = normalize(words)
+    cold = clone(estimator).fit(words, topics).result_
+    warm = clone(estimator).set_params(warm_start=True).fit(words[::2], topics[::2])
+    stepped = copy.deepcopy(warm).set_params(max_iter=0)
+    assert_allclose(stepped.fit(words, topics).coef_, warm.coef_)
+    for _ in range(2):
+        assert warm.fit(words, topics).result_.n_passes <= cold.n_passes
+        assert warm.result_.fun == pytest.approx(cold.fun, rel=1e-8)
 
 
 def test_limits_solver_and_warm_start():

@@ -5,7 +5,7 @@ A method gets as many again for each digit that it gains.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,19 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
 
 def starts_with_dual(problem: LinearModel, settings: Settings) -> bool:
     return may_use_dual(problem, settings) and isinstance(next(candidates(problem, settings))[0], SDCA)
+
+
+def is_quicker_cold(problem: LinearModel, settings: Settings) -> bool:
+    """Dual ascent cannot use `x0`, yet outruns the methods that can, unless little is left to do."""
+    if settings.x0 is None or not starts_with_dual(problem, replace(settings, x0=None)):
+        return False
+    if problem.loss == hinge:
+        return True
+    point = problem._objective().evaluate(settings.x0)
+    slopes = point.gradient.reshape(-1, problem.n_outputs)[: problem.n_features]
+    with np.errstate(over="ignore"):
+        most_gain = (np.square(slopes).sum(axis=1) / problem.l2).sum() / 2
+    return not most_gain < 1e-5 * point.value
 
 
 class _InRowSpace(Method):
