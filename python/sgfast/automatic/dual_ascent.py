@@ -14,6 +14,7 @@ from ..runs import DEFAULT_TOL, Settings
 from .symptoms import Symptoms
 
 DIGITS = 6  # A method may spend what its successor would cost, spread over about this many digits.
+SPARSE_DUAL_PASSES = 25  # About what a whole fit costs on wide sparse data.
 
 
 def may_use_dual(problem: LinearModel, settings: Settings) -> bool:
@@ -36,7 +37,8 @@ def dual_patience(problem: LinearModel, settings: Settings, costs: Costs, sympto
             return 240 if problem.loss == hinge else 120 if weakness > 100 or features > 5 * rows else 15
         return 70 if problem.loss == hinge else 15
 
-    if not costs.favours_diagonal:
+    rows_barely_overlap = is_sparse and features > 2 * rows
+    if not (costs.favours_diagonal or (rows_barely_overlap and factor_cost > SPARSE_DUAL_PASSES)):
         # It gains from two threads at most, and a factor from all.
         passes = _expected_passes(problem, weakness, settings) * math.sqrt(max(core.thread_limit() / 2, 1))
         if problem.loss == hinge:  # The alternative builds a factor or two for each of a dozen problems.
@@ -46,13 +48,14 @@ def dual_patience(problem: LinearModel, settings: Settings, costs: Costs, sympto
         return factor_cost / DIGITS if passes < factor_cost else 0
 
     # Its ties hold the heaviest columns, whose part of the duality gap then falls last.
-    if weakness > (1e5 if factor_cost < 1000 else 1e9) or (weakness > 100 and symptoms.has_huge_entries):
+    weakest = 1e9 if factor_cost >= 1000 else 1e7 if rows_barely_overlap else 1e5
+    if weakness > weakest or (weakness > 100 and symptoms.has_huge_entries):
         return 0
     if problem.loss == hinge:
         return 60
     if problem.loss != squared:  # Most rows end far on the right side, and need few visits.
         return 5 + 6 * math.log10(1 + weakness)
-    if is_sparse and features > 2 * rows:  # The rows barely overlap.
+    if rows_barely_overlap:
         return min(5 + math.sqrt(weakness), 40)
     if weakness >= 100:
         return 0

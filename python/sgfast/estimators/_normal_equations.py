@@ -12,6 +12,7 @@ from .._path import result_from_sums, scatter_path
 from .._scatter import RESOLUTION, ROUNDING, Scatter, centring_shift, net_targets, row_weights
 from .._validation import Array
 from .._variant import variant
+from ..automatic.dual_ascent import SPARSE_DUAL_PASSES
 from ..methods import Newton, ProxNewton
 from ..problems import LinearModel
 from ..problems.costs import Costs
@@ -108,9 +109,8 @@ def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
     start, count = time.perf_counter(), len(models)
     models = [models[0]._compressed(), *models[1:]]
     costs = Costs(models[0])
-    if costs.kernel < min(costs.newton, _WIDE_PASSES * max(count, 4)) or (
-        costs.newton == 0 and costs.has_few_rows
-    ):
+    apart = SPARSE_DUAL_PASSES * count if models[0]._matrix.is_sparse else _WIDE_PASSES * max(count, 4)
+    if costs.kernel < min(costs.newton, apart) or (costs.newton == 0 and costs.has_few_rows):
         fits = _by_rows(Centred(models))
     elif costs.scatter < _TALL_PASSES * count:
         fits = _by_columns(Centred(models), tol)
