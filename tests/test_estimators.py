@@ -333,6 +333,20 @@ def test_a_warm_start_is_no_slower_where_dual_ascent_is_quickest(estimator):
         assert warm.result_.fun == pytest.approx(cold.fun, rel=1e-8)
 
 
+@pytest.mark.parametrize("condition", [1e2, 1e4, 9e4, 1e6])
+@pytest.mark.parametrize("targets", [1, 3])
+@pytest.mark.parametrize(("rows", "features", "rank"), [(300, 40, 40), (300, 40, 25), (40, 300, 40)])
+def test_least_squares_with_a_known_spectrum(rows, features, rank, targets, condition):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.normal(size=(size, rank)))[0] for size in (rows, features))
+    values, y = np.geomspace(1, 1 / condition, rank), rng.normal(size=(rows, targets))
+    fit = est.LinearRegression(fit_intercept=False).fit(left * values @ right.T, y)
+    expected = y.T @ left / values @ right.T
+    assert fit.rank_ == rank
+    assert_allclose(fit.singular_[:rank], values, rtol=1e-6 if condition < 1e5 else 1e-3)
+    assert_allclose(fit.coef_, expected, atol=1e-14 * condition**2 * np.abs(expected).max())
+
+
 def test_limits_solver_and_warm_start():
     y = TARGETS["two"]
     best = est.LogisticRegression().fit(X, y)

@@ -22,7 +22,7 @@ from ._normal_equations import Centred, Fit
 _WIDEST_SPECTRUM = 200  # Of a sparse X. Beyond it, singular values would cost more than the fit.
 _FEW_PASSES, _MOST_ITERATIONS = 50, 2000
 _CUTOFF = 1e-11  # Of the largest singular value.
-_CLEAR = 1e-6  # An eigenvalue above this share of the largest gives a singular value to ten digits.
+_CLEAR = 1e-10  # An eigenvalue above this share of the largest gives a singular value to six digits.
 
 _thread_pools, _changing_limits = cache(ThreadpoolController), Lock()
 
@@ -67,9 +67,9 @@ def _by_columns(data: Centred) -> Shortest:
     factor = core.Cholesky(products, sizes)
     with _quiet_blas(len(sizes)):
         squares = linalg.eigvalsh(products, check_finite=False)[::-1]
-    if not squares[-1] > max(_CLEAR * squares[0], RESOLUTION * sizes.max()):
-        with _quiet_blas(len(sizes)):
-            return _by_pivoting(data, products, cross, sizes)
+        clear = squares[squares > max(_CLEAR * squares[0], RESOLUTION * sizes.max())]
+        if len(clear) < len(sizes):
+            return _by_pivoting(data, products, cross, sizes, np.sqrt(clear))
 
     coef = factor.solve(cross)
     if len(coef) == 1:
@@ -79,14 +79,18 @@ def _by_columns(data: Centred) -> Shortest:
     return Shortest(np.array([x for x, *_ in fits]), len(sizes), np.sqrt(squares), fits)
 
 
-def _by_pivoting(data: Centred, products: Array, cross: Array, sizes: Array) -> Shortest:
-    """For columns that may depend on each other."""
+def _by_pivoting(data: Centred, products: Array, cross: Array, sizes: Array, known: Array) -> Shortest:
+    """For columns that may depend on each other. Only the largest singular values may be `known`."""
     rows, leading = _square_root(products, sizes)
     coef, singular_values = np.zeros(cross.shape), np.zeros(min(len(sizes), data.model.n_samples))
     if len(rows):
         targets = linalg.solve_triangular(rows[:, leading], cross[:, leading].T, trans="T")
-        coef.T[:], _, _, values = linalg.lstsq(rows, targets, np.finfo(float).eps * len(sizes))
-        singular_values[: len(values)] = values[: len(singular_values)]
+        driver = "gelsy" if len(known) == len(rows) else "gelsd"  # The latter is an SVD.
+        coef.T[:], _, _, values = linalg.lstsq(
+            rows, targets, np.finfo(float).eps * len(sizes), lapack_driver=driver
+        )
+        values = (known if values is None else values)[: len(singular_values)]
+        singular_values[: len(values)] = values
     return Shortest(data.parameters(coef), len(rows), singular_values)
 
 
@@ -142,7 +146,10 @@ def _by_rows(data: Centred) -> Shortest | None:
         return data.cross_products(np.einsum("kr,nr->kn", loads, vectors) / roots)
 
     coef = solve(data.targets)
-    coef += solve(data.residuals(coef))  # Restores the digits that the products lost.
+    for _ in range(
+        1 if squares[0] > 1e-6 * squares[-1] else 2
+    ):  # Restores the digits that the products lost.
+        coef += solve(data.residuals(coef))
     # Independent rows are fitted exactly, so what is left is rounding, and no gap.
     points, values = data.parameters(coef), data.half_mean_squares(data.residuals(coef))
     fits = [(x, value, 0.0) for x, value in zip(points, values.tolist(), strict=True)]
