@@ -40,7 +40,8 @@ class Costs:
     def _factoring(self, width: int) -> float:
         """Of a matrix that is left once the long category has been eliminated."""
         eliminated = self._eliminated if width < self._problem.size else 0
-        return width**2 * (width / _CHOLESKY_SPEED + eliminated / _DENSE_GRAM_SPEED)
+        border = 2 * width * eliminated  # It is dense, and each use of the factor reads it.
+        return width**2 * (width / _CHOLESKY_SPEED + eliminated / _DENSE_GRAM_SPEED) + border
 
     @property
     def trifle(self) -> float:
