@@ -88,7 +88,8 @@ class RowModels final : public ModelSource {
     const double forming = may_sample ? std::min(costs.exact, costs.sampled) : costs.exact;
     const double solving = square(count) * (80 + count / 60.0);
     // Classes slow each other's sweeps, and most where the matrix would be hard to solve with.
-    return count <= kLargestGram && beats_sweeps(forming, 60 * length) &&
+    const double fewest_sweeps = std::min(6.0 * linear_.outputs(), 60.0);
+    return count <= kLargestGram && beats_sweeps(forming, fewest_sweeps * length) &&
            beats_sweeps(forming + solving, 200 * length);
   }
 
