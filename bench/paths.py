@@ -9,6 +9,7 @@ from typing import Any
 
 import datasets
 import numpy as np
+from joblib import Parallel, delayed
 from jobs import Job, Problem, libsvm
 from objective import GAP, losses, objective, relative_gap
 from peers import GLUM_FAMILIES, MANY, THREADS, Solution, by_columns, ladder
@@ -116,14 +117,18 @@ def our_cv(p: Problem, strengths: np.ndarray) -> None:
     model.set_params(cv=FOLDS, tol=GAP).fit(p.X, p.y)
 
 
-def peer_cv(peer: PeerPath, p: Problem, strengths: np.ndarray, tol: float) -> None:
+def peer_fold(peer: PeerPath, p: Problem, strengths: np.ndarray, tol: float, train: Any, test: Any) -> None:
+    warnings.simplefilter("ignore")
+    X = p.X[train] if p.is_dense else p.X[train].tocsc()
+    coefs, intercepts = zip(*peer(replace(p, X=X, y=p.y[train]), strengths, tol), strict=True)
+    held_out = replace(p, X=p.X[test], y=p.y[test])
+    for predictions in (held_out.X @ np.vstack(coefs).T + np.ravel(intercepts)).T:
+        losses(held_out, predictions).mean()
+
+
+def peer_cv(peer: PeerPath, p: Problem, strengths: np.ndarray, tol: float, processes: int) -> None:
     """Each fold's path and its scores. Unlike sgfast, a peer is spared the final fit."""
-    for train, test in FOLDS.split(p.X):
-        X = p.X[train] if p.is_dense else p.X[train].tocsc()
-        coefs, intercepts = zip(*peer(replace(p, X=X, y=p.y[train]), strengths, tol), strict=True)
-        held_out = replace(p, X=p.X[test], y=p.y[test])
-        for predictions in (held_out.X @ np.vstack(coefs).T + np.ravel(intercepts)).T:
-            losses(held_out, predictions).mean()
+    Parallel(processes)(delayed(peer_fold)(peer, p, strengths, tol, *split) for split in FOLDS.split(p.X))
 
 
 def values(p: Problem, strengths: np.ndarray, solutions: list[Solution]) -> np.ndarray:
@@ -156,8 +161,12 @@ def compare(path_job: PathJob, with_cv: bool, search: bool) -> None:
 
     times = {"path": (our_seconds, their_seconds)}
     if with_cv:
-        sides = partial(our_cv, p, strengths), partial(peer_cv, peer, p, strengths, tol)
-        times["CV"] = tuple(repeat(partial(timed, side))[0][0] for side in sides)
+        # Starts the processes, and compiles in each, off the clock.
+        peer_cv(peer, replace(p, X=p.X[::20], y=p.y[::20]), strengths[:2], 1e-2, THREADS)
+        rivals = (partial(peer_cv, peer, p, strengths, tol, processes) for processes in (1, THREADS))
+        sides = partial(our_cv, p, strengths), *rivals
+        our_cv_seconds, *their_cv_seconds = (repeat(partial(timed, side))[0][0] for side in sides)
+        times["CV"] = our_cv_seconds, min(their_cv_seconds)
     for task, (ours, others) in times.items():
         verdict = "" if others >= TARGET * ours and gap <= GAP else " (missed)"
         rival = f"{peer.__name__.partition('_')[0]} ({tol:.0e})"
