@@ -128,3 +128,13 @@ def test_a_path_changes_to_dual_ascent_as_its_penalty_weakens():
     assert all(result.converged for result in results)
     assert isinstance(results[0].method, sg.LBFGS)
     assert results[-1].method == sg.SDCA()
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "hinge"])
+def test_a_limit_meant_for_iterations_is_not_spent_on_single_rows(loss):
+    X, y = word_counts(3000, 20_000, 2)
+    problem = sg.LinearModel(X, y, loss=loss, l2=1.0)
+    unlimited, limited = sg.minimize(problem), sg.minimize(problem, max_iter=1000)
+    assert isinstance(unlimited.method, sg.SDCA)
+    assert limited.converged
+    assert limited.fun == pytest.approx(unlimited.fun, rel=1e-8)

@@ -45,10 +45,10 @@ def test_separable_documents_are_found_out_in_few_passes(classes, seed):
     X, y = word_counts(3000, 20_000, classes, seed)
     problem = sg.LinearModel(X, y, loss="softmax" if classes > 2 else "logistic")
     with pytest.warns(sg.ConvergenceWarning, match="separable"):
-        result = sg.minimize(problem)
+        result, direct = sg.minimize(problem), sg.minimize(problem, sg.NewtonCG("diagonal"))
     assert result.fun == pytest.approx(problem.value(result.x))
     assert result.fun < np.log(2) / len(y)
-    assert result.n_passes < 60 * classes
+    assert result.n_passes < direct.n_passes / 2
     early = sg.minimize(problem, max_epochs=1)
     assert early.fun == pytest.approx(problem.value(early.x))
     assert not early.converged

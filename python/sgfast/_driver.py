@@ -64,6 +64,8 @@ def solve(
     problem: Problem, method: Method | None, settings: Settings, limits: Limits | None, watcher: Watcher
 ) -> Result:
     """`minimize`, once its arguments have been checked."""
+    if limits is not None:
+        settings = replace(settings, most_updates=limits.updates)
     narrowing = Narrowing.if_worthwhile(problem, method, [settings.x0])
     watcher.callback = narrowing.callback(watcher.callback)
     if settings.x0 is not None:

@@ -18,7 +18,9 @@ SPARSE_DUAL_PASSES = 25  # About what a whole fit costs on wide sparse data.
 
 
 def may_use_dual(problem: LinearModel, settings: Settings) -> bool:
-    return settings.x0 is None and all(map(problem._has, SDCA.needs)) and not overflows_dual(problem)
+    """It counts each row that it visits as an update, so a `max_iter` meant for iterations rules it out."""
+    is_allowed = settings.x0 is None and settings.most_updates >= problem.n_samples
+    return is_allowed and all(map(problem._has, SDCA.needs)) and not overflows_dual(problem)
 
 
 def has_free_rows(problem: LinearModel) -> bool:

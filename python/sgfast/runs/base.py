@@ -23,6 +23,7 @@ class Settings:
     x0: Array | None = None
     tol: float | None = None
     seed: int = 0
+    most_updates: float = math.inf  # Only the automatic choice heeds it.
 
     @staticmethod
     def checked(problem: Problem, x0: Any = None, tol: Any = None, seed: Any = 0) -> Settings:
