@@ -49,6 +49,7 @@ def test_separable_documents_are_found_out_in_few_passes(classes, seed):
     assert result.fun == pytest.approx(problem.value(result.x))
     assert result.fun < np.log(2) / len(y)
     assert result.n_passes < direct.n_passes / 2
+    assert result.n_iter < result.n_passes
     early = sg.minimize(problem, max_epochs=1)
     assert early.fun == pytest.approx(problem.value(early.x))
     assert not early.converged

@@ -16,8 +16,7 @@ struct PairCosts {
   double sampled;
 };
 
-// Among some `coordinates` of a frame, in any order. Each is a place times the classes, plus a
-// class.
+// Among some `coordinates` of a frame, in the order given. Those of any one class must increase.
 Matrix class_pairs_gram(LinearObjective& objective, const LinearCurvature& curvature,
                         const Frame& frame, const Indices& coordinates);
 Matrix sampled_class_pairs_gram(LinearObjective& objective, const LinearCurvature& curvature,

@@ -11,14 +11,16 @@ _TOL, _MOST_PASSES = 1e-2, 60
 
 
 class ApproachRun(Run):
-    """Roughly fits the model under a stronger `l2`, and then stalls, so that the next method starts there."""
+    """Roughly fits the model under a stronger `l2`, and then stalls, so that the next method starts there.
+
+    It counts each epoch as one update, like an iteration of that method.
+    """
 
     problem: LinearModel
 
     def __init__(self, problem: LinearModel, method: Method, settings: Settings, l2: float) -> None:
         super().__init__(problem, method, settings)
         self._inner = method._run(problem._with_penalty(l2, 0.0), replace(settings, tol=_TOL))
-        self.epoch_updates = self._inner.epoch_updates
         self._has_failed = False
 
     @property
@@ -27,7 +29,7 @@ class ApproachRun(Run):
 
     @property
     def updates(self) -> int:
-        return self._inner.updates
+        return self._inner.updates // self._inner.epoch_updates
 
     @property
     def passes(self) -> float:
@@ -38,7 +40,7 @@ class ApproachRun(Run):
 
     def advance(self, max_updates: int, max_passes: float) -> None:
         inner = self._inner
-        inner.advance(max_updates, max_passes)
+        inner.advance((self.updates + max_updates) * inner.epoch_updates - inner.updates, max_passes)
         if inner.verdict is not None or (inner.passes > _MOST_PASSES and inner.known() is not None):
             value = self._spare_objective.value
             self._has_failed = not value(inner.x) < value(self.problem._start(self.settings))
