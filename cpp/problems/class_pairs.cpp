@@ -58,6 +58,7 @@ Matrix sum_pairs(Index classes, const Frame& frame, const Indices& coordinates, 
       own[k].setZero(std::ssize(members[k].slots), std::ssize(members[k].slots));
       for (Index l = 0; l < k; ++l) {
         if (turn++ % tasks != task || own[k].size() + own[l].size() == 0) continue;
+        checkpoint();
         const Pair pair = pair_of(k, l, members, frame);
         Matrix sums = gram_of(pair);
         mirror_lower(sums);
