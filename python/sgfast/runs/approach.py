@@ -21,11 +21,11 @@ class ApproachRun(Run):
     def __init__(self, problem: LinearModel, method: Method, settings: Settings, l2: float) -> None:
         super().__init__(problem, method, settings)
         self._inner = method._run(problem._with_penalty(l2, 0.0), replace(settings, tol=_TOL))
-        self._has_failed = False
+        self._end: Array | None = None
 
     @property
     def x(self) -> Array:
-        return self.problem._start(self.settings) if self._has_failed else self._inner.x
+        return self._inner.x if self._end is None else self._end
 
     @property
     def updates(self) -> int:
@@ -42,9 +42,12 @@ class ApproachRun(Run):
         inner = self._inner
         inner.advance((self.updates + max_updates) * inner.epoch_updates - inner.updates, max_passes)
         if inner.verdict is not None or (inner.passes > _MOST_PASSES and inner.known() is not None):
-            value = self._spare_objective.value
-            self._has_failed = not value(inner.x) < value(self.problem._start(self.settings))
-            self.verdict = STALLED
+            self._end, self.verdict = self._best_multiple(inner.x), STALLED
+
+    def _best_multiple(self, x: Array) -> Array:
+        """If `x` separates the classes, a multiple of it shows that there is no optimum."""
+        points = (self.problem._start(self.settings), *(scale * x for scale in (1, 1.5, 2, 3)))
+        return min(points, key=self._spare_objective.value)
 
     def finish(self, verdict: Verdict) -> Answer:
         return Answer(verdict, self.x, self._spare_objective.value(self.x), 1.0, True)
