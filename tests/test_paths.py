@@ -204,6 +204,17 @@ def test_folds_side_by_side_score_as_they_do_in_turn(estimator, shape):
     assert np.array_equal(estimator.coef_, clone(estimator).fit(X, y).coef_)
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_positive_bounds_the_fits_and_leaves_the_grid_alone(l1_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 5))
+    y = X[:, 0] - X[:, 1] + rng.normal(size=100)
+    free, bounded = (est.ElasticNetCV(l1_ratio=l1_ratio, positive=each).fit(X, y) for each in (False, True))
+    assert np.array_equal(bounded.alphas_, free.alphas_)
+    assert bounded.coef_.min() == 0 > free.coef_.min()
+    assert bounded.mse_path_.min() > free.mse_path_.min()
+
+
 def test_groups_and_weights_are_routed():
     scoring = make_scorer(mean_absolute_error, greater_is_better=False)
     direct = est.LassoCV(alphas=5, cv=GroupKFold(3), scoring=scoring).fit(X, REAL, WEIGHTS, groups=GROUPS)

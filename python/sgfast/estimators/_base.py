@@ -198,6 +198,9 @@ class LinearEstimator(DataReader):
             return integer("random_state", self.random_state or 0, least=0)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
+    def _constrained(self, model: LinearModel) -> LinearModel:
+        return model
+
     def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
         if self._method is None:
             tol = None if self.tol is None else number("tol", self.tol)
@@ -210,7 +213,7 @@ class LinearEstimator(DataReader):
     def _solve(
         self, model: LinearModel, x0: Array | None, seed: int | None = None, stop: Stop | None = None
     ) -> Result:
-        limit = self.max_iter
+        model, limit = self._constrained(model), self.max_iter
 
         def is_over(updates: int, passes: float) -> bool:
             has_run_out = limit is not None and _iterations(updates, passes) >= limit

@@ -186,7 +186,7 @@ class CrossValidated(LinearEstimator):
         for r, ratio in enumerate(self._ratios()):
             strengths = np.array([self._strength(value, fold.train._total_weight) for value in grids[r]])
             order = np.argsort(-strengths, kind="stable")
-            model, strengths = self._unit_model(fold.train, ratio), strengths[order]
+            model, strengths = self._constrained(self._unit_model(fold.train, ratio)), strengths[order]
             solved = None if scatter is None else scatter_path(model, strengths, scatter, settings)
             # On small data, a `Result` costs more than its fit.
             if solved is not None and len(solved.x) == len(strengths):

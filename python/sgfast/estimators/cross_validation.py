@@ -56,9 +56,6 @@ class _SparseCV(_AlphaCV, SparseRegressor):
             raise AttributeError("mse_path_ needs scoring=None; see scores_")
         return -self.scores_
 
-    def _unit_model(self, model: LinearModel, ratio: float) -> LinearModel:
-        return super()._unit_model(model._as_positive() if self.positive else model, ratio)
-
 
 @parameters
 class ElasticNetCV(_SparseCV):

@@ -32,11 +32,9 @@ class SquaredRegressor(Regressor):
     def _loss(self) -> losses.Loss:
         return losses.squared
 
-    def _solve(
-        self, model: LinearModel, x0: Array | None, seed: int | None = None, stop: Stop | None = None
-    ) -> Result:
+    def _constrained(self, model: LinearModel) -> LinearModel:
         choice("positive", self.positive, (True, False))
-        return super()._solve(model._as_positive() if self.positive else model, x0, seed, stop)
+        return model._as_positive() if self.positive else model
 
     @property
     def _method(self) -> Method | None:
