@@ -56,8 +56,10 @@ class RowModels final : public ModelSource {
     column_start_.reset();
     if (form == ModelForm::kGram && has_many_levels(features))
       return bordered_model(linear_, rows, features, damping, shift());
-    if (linear_.outputs() > 1) may_sample = may_sample && gains_by_sampling(support);
-    if (form == ModelForm::kGram) return gram_model(linear_, rows, support, damping, may_sample);
+    if (form == ModelForm::kGram) {
+      const bool samples = may_sample && (linear_.outputs() == 1 || gains_by_sampling(support));
+      return gram_model(linear_, rows, support, damping, samples);
+    }
     if (form == ModelForm::kSecant) return secant_model(linear_, rows, damping);
     column_start_ = linear_.passes + 4;
     if (linear_.outputs() > 1) return class_columns(linear_, rows, features, cache());

@@ -118,9 +118,12 @@ Vector ProxNewton::in_model(Vector in_frame) const {
   return coordinates.empty() ? std::move(in_frame) : in_frame(coordinates);
 }
 
+double ProxNewton::working_penalty(const Vector& x) const {
+  return working_set_.strength * linear_.l1_norm(x);
+}
+
 double ProxNewton::value_along(Line& line, double step) const {
-  return line.at(step).value +
-         working_set_.strength * linear_.l1_norm(point_.x + step * direction_);
+  return line.at(step).value + working_penalty(point_.x + step * direction_);
 }
 
 double ProxNewton::backtrack(Line& line) const {
@@ -128,7 +131,7 @@ double ProxNewton::backtrack(Line& line) const {
   constexpr double kValueNoise = 1e-13;
   constexpr double kShortest = 1e-30;
   if (direction_.isZero(0)) return 0;
-  const double start = point_.value + working_set_.strength * linear_.l1_norm(point_.x);
+  const double start = point_.value + working_penalty(point_.x);
   for (double step = 1; step > kShortest; step *= step > 0.1 ? 0.5 : 0.1) {
     const double reached = value_along(line, step);
     if (reached <= start - kSufficientDecrease * step * estimate + kValueNoise * start) return step;

@@ -35,6 +35,7 @@ class ProxNewton final : public BatchSolver {
   void refresh_model();
   // Solves for `direction_`, and returns the most that the model lets the objective fall.
   double plan_step(double target);
+  double working_penalty(const Vector& x) const;
   double value_along(Line& line, double step) const;
   double backtrack(Line& line) const;
 
