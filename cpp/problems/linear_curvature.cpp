@@ -77,23 +77,11 @@ const Vector& LinearCurvature::probabilities() const {
   return probabilities_ = std::move(result);
 }
 
-// Rows beyond a margin add nothing to a product, and are often most of the rows.
-void LinearCurvature::skip_flat_rows() {
-  if (objective_.outputs() > 1) return;
-  const Index curved = (diagonal_.array() != 0).count();
-  if (curved == 0 || curved > 0.8 * diagonal_.size()) return;
-  Indices rows(curved + 1);
-  for (Index i = 0, count = 0; i < diagonal_.size(); ++i) {
-    rows[count] = i;
-    count += static_cast<Index>(diagonal_[i] != 0);
-  }
-  rows.pop_back();
-  subsample_ = {std::move(rows), Vector::Ones(curved)};
-}
-
 void LinearCurvature::multiply(const Vector& v, Vector& result) {
   const Index outputs = objective_.outputs();
-  if (!std::exchange(has_multiplied_, true) && !subsample_) skip_flat_rows();
+  // Rows beyond a margin add nothing to a product, and are often most of the rows.
+  if (!std::exchange(has_multiplied_, true) && !subsample_ && outputs == 1)
+    subsample_ = rows_if(diagonal_.size(), [&](Index i) { return diagonal_[i] != 0; });
   const double* const all_p = outputs > 1 ? probabilities().data() : nullptr;
   const auto visitor = [&](Range rows, double* values) {
     if (outputs == 1 && !subsample_) {

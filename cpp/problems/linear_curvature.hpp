@@ -36,7 +36,6 @@ class LinearCurvature final : public Curvature {
  private:
   // For each class, the first whose block is so near its own that they may share a factor.
   Indices alike_classes() const;
-  void skip_flat_rows();
   Vector damped(Vector weights, double damping) const;
 
   LinearObjective& objective_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "base/random.hpp"
 
@@ -14,6 +15,20 @@ struct RowSample {
 
   Vector reweigh(const Vector& weights) const { return weights(rows).cwiseProduct(boosts); }
 };
+
+// Those for which takes(i) is true, unless they are none, or too many to be worth picking out.
+template <class Takes>
+std::optional<RowSample> rows_if(Index rows, Takes takes) {
+  Index count = 0;
+  for (Index i = 0; i < rows; ++i) count += static_cast<Index>(takes(i));
+  if (count == 0 || count > 0.8 * rows) return {};
+  Indices taken(count);
+  for (Index i = 0, n = 0; n < count; ++i) {
+    taken[n] = i;
+    n += static_cast<Index>(takes(i));
+  }
+  return RowSample{std::move(taken), Vector::Ones(count)};
+}
 
 // About `count` rows, each with a chance in proportion to its score. A row whose chance reaches 1
 // is simply taken; the others are laid end to end, and one is drawn from each unit of their length.
