@@ -119,3 +119,27 @@ def test_such_a_kernel_confirms_no_gap():
             x0 = best.x * (1 + noise * rng.normal(size=71))
             result = sg.minimize(model, sg.LBFGS("kernel"), x0=x0, tol=tol, max_iter=100)
             assert not result.converged or result.fun * (1 - tol) <= best.fun
+
+
+@pytest.mark.parametrize("spread", [0.0, 1.5, 2.2])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_least_squares_on_repeated_documents_returns_the_shortest_solution(spread, intercept):
+    rng = np.random.default_rng(0)
+    X = word_counts(150, 4000, 2)[0].toarray()
+    X = X[:, X.any(axis=0)]
+    X[:5], X[5:15] = X[15:20], X[20:30] + (rng.random((10, X.shape[1])) < 0.003)
+    X *= 10 ** (spread * rng.normal(size=X.shape[1]))
+    Y, weights = rng.normal(size=(150, 2)) * [1, 1e5], rng.integers(4, size=150)
+    fit = est.LinearRegression(fit_intercept=intercept).fit(sparse.csr_array(X), Y, weights)
+    A, B = (np.sqrt(weights)[:, None] * (each - intercept * np.average(each, 0, weights)) for each in (X, Y))
+    expected = np.linalg.lstsq(A, B, 1e-11)[0].T
+    assert (np.linalg.norm(fit.coef_ - expected, axis=1) < 1e-7 * np.linalg.norm(expected, axis=1)).all()
+
+
+def test_least_squares_fits_long_and_short_documents_exactly_in_a_few_passes():
+    X, y = word_counts(400, 20_000, 5)
+    X = X[np.diff(X.indptr) > 10]
+    fit = est.LinearRegression().fit(X, y[: X.shape[0]])
+    assert_allclose(fit.predict(X), y[: X.shape[0]], atol=1e-11)
+    assert fit.result_.converged
+    assert fit.result_.n_passes < 100

@@ -9,12 +9,8 @@
 namespace sgfast {
 namespace {
 
-void add_sparse_feature(SparseRow<double, std::uint32_t> column, double weight, Matrix& sums) {
-  for (Index a = 0; a < column.size; ++a) {
-    const double amount = weight * column.value(a);
-    const decltype(column) below{column.values + a, column.columns + a, column.size - a};
-    add_outer(below, &amount, 1, &sums(0, column.column(a)));
-  }
+int tasks_for(const Design& design) {
+  return std::min(threads_for(design.work() * design.rows() / 32), 8);
 }
 
 // The panel's vectors are some `features`, and each register of it holds a few rows.
@@ -38,52 +34,59 @@ void add_dense_features(const Rows<Dense<Value>>& rows, Index count, Range featu
       });
 }
 
-// The threads take turns at stretches of features. Each calls make_adder() once, and then what
-// that returns with (stretch, its own next stretch, its sums).
-template <class MakeAdder>
-Matrix sum_over_features(const Design& design, Index side, MakeAdder make_adder) {
+// The threads take turns at stretches of features.
+Matrix dense_row_gram(const Design& design, const Vector& shift, const Vector& weights) {
+  const Index count = design.rows();
   const Index features = design.features();
-  const int tasks = std::min(threads_for(design.work() * design.rows() / 32), 8);
+  const int tasks = tasks_for(design);
   const Index stride = tasks * kPanelVectors;
   const auto stretch = [&](Index first) {
     return Range{std::min(first, features), std::min(first + kPanelVectors, features)};
   };
   std::vector<Matrix> partials(tasks);
   parallel(tasks, [&](int task) {
-    partials[task].setZero(side, side);
-    auto add = make_adder();
+    partials[task].setZero(Panel<double>::padded(count), Panel<double>::padded(count));
+    Panel<double> panel(count);
     for (Index first = task * kPanelVectors; first < features; first += stride) {
       checkpoint();
-      add(stretch(first), stretch(first + stride), partials[task]);
+      design.visit([&]<class View>(const View& rows) {
+        if constexpr (!View::kSparse) {
+          add_dense_features(rows, count, stretch(first), stretch(first + stride), shift, weights,
+                             panel, partials[task]);
+        }
+      });
     }
   });
   for (int task = 1; task < tasks; ++task) partials[0] += partials[task];
-  return std::move(partials[0]);
+  return partials[0].topLeftCorner(count, count).triangularView<Eigen::Lower>();
 }
 
+// The threads take turns at rows. Each fills one column of the result, which stays in cache.
 Matrix sparse_row_gram(const Design& design, const Vector& shift, const Vector& weights) {
   Indices all(design.features());
   std::iota(all.begin(), all.end(), 0);
   const ColumnStore store(design, all, shift, false);
-  return sum_over_features(design, design.rows(), [&] {
-    return [&](Range features, Range /*upcoming*/, Matrix& sums) {
-      for (Index j = features.begin; j < features.end; ++j)
-        add_sparse_feature(store[j], weights[j], sums);
-    };
-  });
-}
-
-Matrix dense_row_gram(const Design& design, const Vector& shift, const Vector& weights) {
-  const Index count = design.rows();
-  const Matrix padded = sum_over_features(design, Panel<double>::padded(count), [&] {
-    return [&, panel = Panel<double>(count)](Range features, Range upcoming, Matrix& sums) mutable {
-      design.visit([&]<class View>(const View& rows) {
-        if constexpr (!View::kSparse)
-          add_dense_features(rows, count, features, upcoming, shift, weights, panel, sums);
+  Matrix sums(design.rows(), design.rows());
+  const int tasks = tasks_for(design);
+  parallel(tasks, [&](int task) {
+    Indices cursors = store.starts;
+    for (Index i = task; i < design.rows(); i += tasks) {
+      checkpoint();
+      sums.col(i).setZero();
+      design.visit([&](const auto& rows) {
+        const auto row = rows[i];
+        for (Index k = 0; k < row.size; ++k) {
+          const Index j = row.column(k);
+          Index& first = cursors[j];
+          while (store.rows[first] < i) ++first;
+          const SparseRow below{&store.values[first], &store.rows[first], store.starts[j + 1] - first};
+          const double amount = weights[j] * below.value(0);
+          add_outer(below, &amount, 1, &sums(0, i));
+        }
       });
-    };
+    }
   });
-  return padded.topLeftCorner(count, count).triangularView<Eigen::Lower>();
+  return sums;
 }
 
 }  // namespace

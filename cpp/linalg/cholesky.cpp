@@ -48,6 +48,8 @@ bool factor_in_place(Matrix& matrix) {
 }  // namespace
 
 Matrix Factor::solve_rows(Matrix right_sides) const {
+  // A solver for many would first repack the whole triangle.
+  if (right_sides.rows() == 1) return solve(right_sides.transpose()).transpose();
   right_sides *= scale.asDiagonal();
   parallel_ranges(right_sides.rows(), right_sides.rows() * lower.size() / 16.0, [&](Range mine) {
     auto rows = right_sides.middleRows(mine.begin, mine.size());

@@ -23,7 +23,8 @@ class NewtonCG final : public DescentSolver {
     const auto done = [&](const ConjugateGradientState& state) {
       const double remaining = state.decrease / std::abs(value());
       const double forcing = fraction_ < 1 ? 0.5 : std::clamp(std::sqrt(remaining), 1e-3, 0.5);
-      return state.iterations >= max_products_ ||
+      const bool is_exact_fit = std::abs(value()) - state.decrease < target && remaining <= 1;
+      return state.iterations >= max_products_ || is_exact_fit ||
              state.iterations * state.last_decrease <= forcing * state.decrease ||
              (state.last_decrease < target &&
               2 * preconditioner_->decrement_limit(state.residual) < target);

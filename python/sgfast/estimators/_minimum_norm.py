@@ -20,7 +20,10 @@ from ..problems.costs import Costs
 from ._normal_equations import Centred, Fit
 
 _WIDEST_SPECTRUM = 200  # Of a sparse X. Beyond it, singular values would cost more than the fit.
-_FEW_PASSES, _MOST_ITERATIONS = 50, 2000
+_FEW_PASSES, _MOST_ITERATIONS, _MOST_STEPS = 50, 2000, 30
+_LARGEST_COPY = 30_000_000  # Entries of a sparse X that is made dense.
+_SETTLED = 1e-12  # Residuals or gradients this small, beside their sources, end the iterations.
+_ROW_RIDGE = 1e-10  # Of the rows' mean square.
 _CUTOFF = 1e-11  # Of the largest singular value.
 _CLEAR = 1e-10  # An eigenvalue above this share of the largest gives a singular value to six digits.
 
@@ -51,15 +54,26 @@ def shortest_solutions(models: list[LinearModel]) -> Shortest:
     """For models that differ only in their targets."""
     model = models[0]
     if model._matrix.is_sparse and model.n_features > _WIDEST_SPECTRUM:
-        data, passes = Centred(models), Costs(model).newton
-        if passes < _FEW_PASSES:
-            return _by_elimination(data)
-        attempt = _by_lsqr(data, int(min(3 * passes, _MOST_ITERATIONS)))
-        return attempt if attempt.is_settled or passes == math.inf else _by_elimination(data)
+        return _of_sparse(Centred(models))
     if model._matrix.is_sparse or model.n_samples > model.n_features:
         return _by_columns(Centred([model._compressed(), *models[1:]]))
     data = Centred(models)
     return _by_rows(data) or _by_svd(data)
+
+
+def _of_sparse(data: Centred) -> Shortest:
+    """Iterations get about the time that a factor would take."""
+    costs = Costs(data.model)
+    if costs.newton < _FEW_PASSES:
+        return _by_elimination(data)
+    if costs.row_factor < costs.newton:
+        attempt = _by_lsqr(data, int(min(1.5 * costs.row_factor + _FEW_PASSES, _MOST_ITERATIONS)))
+        if found := attempt if attempt.is_settled else _by_row_factor(data):
+            return found
+        if data.model.n_samples * data.model.n_features <= _LARGEST_COPY:
+            return _by_svd(data)
+    attempt = _by_lsqr(data, int(min(3 * costs.newton, _MOST_ITERATIONS)))
+    return attempt if attempt.is_settled or costs.newton == math.inf else _by_elimination(data)
 
 
 def _by_columns(data: Centred) -> Shortest:
@@ -130,10 +144,18 @@ def _square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
     return rows * roots, pivots[:rank] - 1
 
 
+def _row_products(data: Centred) -> Array:
+    products = data.row_products(np.ones(data.model.n_features))
+    if data.model._weights is not None:
+        products *= np.sqrt(data.weights)
+        products *= np.sqrt(data.weights)[:, None]
+    return products
+
+
 def _by_rows(data: Centred) -> Shortest | None:
     """None unless the rows are clearly independent, but for their centring."""
     roots = np.sqrt(data.weights)
-    products = data.row_products(np.ones(data.model.n_features)) * np.outer(roots, roots)
+    products = _row_products(data)
     with _quiet_blas(len(roots)):
         squares, vectors = linalg.eigh(products, check_finite=False, driver="evd")
     lost = int(data.model.intercept)
@@ -154,9 +176,37 @@ def _by_rows(data: Centred) -> Shortest | None:
     return Shortest(points, len(squares), np.append(np.sqrt(squares[::-1]), [0.0] * lost), fits)
 
 
+def _by_row_factor(data: Centred) -> Shortest | None:
+    """For rows that may depend on each other; None if some do so only nearly.
+
+    With K = X X', steps X' inverse(K)^2 X g stay among the rows, and a ridge in K does not move their end.
+    """
+    roots = np.sqrt(data.weights)
+    products = _row_products(data)
+    sizes = np.full(len(roots), products.diagonal().mean())
+    products.flat[:: len(roots) + 1] += _ROW_RIDGE * sizes
+    factor = core.Cholesky(products, sizes)
+    coef, last = np.zeros((len(data.targets), data.model.n_features)), np.inf
+    for _ in range(_MOST_STEPS):
+        images = roots * data.times(data.cross_products(data.residuals(coef)))
+        steps = data.cross_products(factor.solve(factor.solve(images)) / roots)
+        lengths = np.square(steps).sum(axis=1)
+        if not (is_closing := lengths < last / 2).any():
+            break
+        coef[is_closing] += steps[is_closing]
+        last = np.where(is_closing, lengths, 0)
+
+    residuals = data.residuals(coef)
+    misfit, start = data.half_mean_squares(residuals), data.half_mean_squares(data.targets)
+    slopes = np.square(data.cross_products(residuals)).sum(axis=1) / (2 * data.model._total_weight)
+    is_settled = (misfit <= _SETTLED**2 * start) | (slopes <= _SETTLED**2 * sizes.sum() * misfit)
+    return Shortest(data.parameters(coef), is_settled=True) if is_settled.all() else None
+
+
 def _by_svd(data: Centred) -> Shortest:
     model, roots = data.model, np.sqrt(data.weights)
-    rows = model._matrix.values[slice(None) if model._rows is None else model._rows] - data.means
+    rows = model._matrix.as_array()[slice(None) if model._rows is None else model._rows]
+    rows = (rows.toarray() if model._matrix.is_sparse else rows) - data.means
     rows *= roots[:, None]
     coef, _, rank, values = np.linalg.lstsq(rows, (data.targets * roots).T, _CUTOFF)
     return Shortest(data.parameters(coef.T), int(rank), values)
@@ -174,7 +224,13 @@ def _by_lsqr(data: Centred, iterations: int) -> Shortest:
         return sums[:d] - means * sums[-1]
 
     operator = LinearOperator((model.n_samples, d), times, transposed, dtype=float)
+
+    def solve(y: Array) -> tuple[Array, int]:
+        coef, reason, *_ = lsqr(operator, y, atol=_SETTLED, btol=_SETTLED, iter_lim=iterations)
+        if reason == 1:  # An exact fit, which is owed its last digits.
+            coef += lsqr(operator, y - times(coef), atol=1e-6, btol=1e-5, iter_lim=iterations)[0]
+        return coef, reason
+
     with _quiet_blas():
-        runs = [lsqr(operator, y, atol=1e-12, btol=1e-12, iter_lim=iterations) for y in roots * data.targets]
-    coef, reasons, *_ = zip(*runs, strict=True)
+        coef, reasons = zip(*map(solve, roots * data.targets), strict=True)
     return Shortest(data.parameters(np.array(coef)), is_settled=max(reasons) <= 2)

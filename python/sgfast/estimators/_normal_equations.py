@@ -85,9 +85,12 @@ class Centred:
         table = sums.reshape(-1, len(targets))
         return table[:-1].T - np.outer(table[-1], self.means)
 
-    def residuals(self, coef: Array) -> Array:
+    def times(self, coef: Array) -> Array:
         table = np.vstack([coef.T, -(coef * self.means).sum(axis=1)])
-        return self.targets - self.model._matrix.times(table, self.model._rows).T
+        return self.model._matrix.times(table, self.model._rows).T
+
+    def residuals(self, coef: Array) -> Array:
+        return self.targets - self.times(coef)
 
     def half_mean_squares(self, residuals: Array) -> Array:
         return np.einsum("kn,kn,n->k", residuals, residuals, self.weights) / (2 * self.model._total_weight)

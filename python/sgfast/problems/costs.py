@@ -68,8 +68,16 @@ class Costs:
     @property
     def kernel(self) -> float:
         """A whole fit through the rows' Gram matrix."""
+        if not self._problem._has(Trait.KERNEL):
+            return math.inf
+        iterating = 15 if self._rebuilds == 1 else 85  # Each use of the factor reads X twice.
+        return self.row_factor + iterating
+
+    @property
+    def row_factor(self) -> float:
+        """That matrix, and the factors that a whole fit makes of it."""
         problem, rows = self._problem, self._problem.n_samples
-        if not problem._has(Trait.KERNEL) or rows > min(problem.n_features, LARGEST_FACTOR):
+        if rows > min(problem.n_features, LARGEST_FACTOR):
             return math.inf
         # Sparse rows overlap far more than chance says, since a few features are in most of them.
         overlap = (
@@ -77,8 +85,7 @@ class Costs:
             if self._is_sparse
             else self._length / _DENSE_GRAM_SPEED
         )
-        iterating = 15 if self._rebuilds == 1 else 85  # Each use of the factor reads X twice.
-        return (rows**2 * overlap + self._rebuilds**2 * rows**3 / _CHOLESKY_SPEED) / self._pass + iterating
+        return (rows**2 * overlap + self._rebuilds**2 * rows**3 / _CHOLESKY_SPEED) / self._pass
 
     @property
     def newton(self) -> float:
