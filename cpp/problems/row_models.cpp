@@ -26,8 +26,10 @@ class RowModels final : public ModelSource {
     const double forming = rows * square(length) / (design.is_sparse() ? 2 : 64);
     // A quadratic's matrix serves every later iteration too.
     const double sweeps = linear_.loss().is_quadratic() && !design.is_sparse() ? 40 : 10;
+    // Sparse columns stay in cache long after their matrix has left it.
+    const double slowdown = design.is_sparse() ? std::max(core / 1000, 1.0) : 1;
     return core <= kLargestGram &&
-           beats_sweeps(forming + features * square(core) / 40, sweeps * length);
+           beats_sweeps(forming + slowdown * features * square(core) / 40, sweeps * length);
   }
 
   bool prefers_entries(IndexSpan entries, bool may_sample) const override {
