@@ -199,7 +199,7 @@ def test_a_dense_hessian_that_cannot_fit_is_refused(method):
 def test_running_out_of_memory_among_threads():
     """The limits leave room for none, and then for one, of the three matrices that two threads sum into."""
     script = """
-    small, wide = threaded_problem(), threaded_problem(200, 4000, l2=1)
+    small, wide = threaded_problem(), threaded_problem(200, 4000)
     sg.minimize(small, n_threads=2)
     for matrices in (0.3, 1.3):
         room = int(matrices * 8 * wide.size**2)

@@ -164,25 +164,15 @@ bool HessianBuilder::gains_by_sampling(const Vector& weights, Index features, In
          weights.sum() > 0;
 }
 
-// Those left out add up to a trifle beside the penalty and the intercept's curvature.
-std::optional<RowSample> HessianBuilder::curved_rows(const Vector& weights) const {
-  constexpr double kTrifle = 1e-3;
-  const Index rows = weights.size();
-  double level = 0;  // Of a row's curvature, before it is weighted.
-  if (const auto faint = weights.array() > 0 && weights.array() < 1e-9 * weights.mean();
-      objective_.is_ridge() && faint.count() > rows / 10) {
-    const ColumnMoments& all = objective_.moments();
-    const Vector squares = all.squares_about(all.mean * objective_.intercept());
-    level = kTrifle / (squares.cwiseQuotient(objective_.l2().head(squares.size())).sum() +
-                       1 / weights.sum());
-  }
-  if (level == 0 && objective_.design().is_sparse()) return {};  // Its sums skip such rows.
-  return rows_if(rows, [&](Index i) { return weights[i] > level * objective_.weight(i); });
+// Sums over sparse rows skip those of weight 0 anyway.
+std::optional<RowSample> HessianBuilder::rows_worth_picking(const Vector& weights) const {
+  const double share = objective_.design().is_sparse() ? 0.25 : 0.8;
+  return curved_rows(objective_, weights, share * weights.size());
 }
 
 CentredHessian HessianBuilder::sketch(const Vector& weights, const Indices& features) {
   const Design& design = objective_.design();
-  const auto curved = curved_rows(weights);
+  const auto curved = rows_worth_picking(weights);
   return curved ? assemble(design.select(curved->rows), curved->reweigh(weights), features, {}, false)
                 : assemble(design, weights, features, {}, false);
 }
@@ -194,7 +184,7 @@ CentredHessian HessianBuilder::build(const Vector& weights, const Indices& featu
   const double count = sample_size(std::ssize(features) + 1, eliminated.size());
   const bool samples =
       may_sample && gains_by_sampling(weights, std::ssize(features), eliminated.size());
-  if (const auto curved = curved_rows(weights);
+  if (const auto curved = rows_worth_picking(weights);
       curved && (!samples || std::ssize(curved->rows) < count)) {
     return build_from(design.select(curved->rows), curved->reweigh(weights), features, eliminated,
                       may_sample);

@@ -82,7 +82,7 @@ class HessianBuilder {
 
  private:
   double sample_size(Index core_width, Index levels) const;
-  std::optional<RowSample> curved_rows(const Vector& weights) const;
+  std::optional<RowSample> rows_worth_picking(const Vector& weights) const;
   RowSample draw(const Vector& weights, double count);
   void measure_leverage(const Vector& weights, const CentredFactor& guide, double guide_total);
   CentredHessian assemble(const Design& rows, const Vector& weights, const Indices& features,

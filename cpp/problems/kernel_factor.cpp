@@ -5,61 +5,60 @@
 
 namespace sgfast {
 
-Kernel::Kernel(LinearObjective& objective)
-    : l2(objective.l2()),
-      matrix(row_gram(objective.design(), full_feature_shift(objective),
-                      l2.head(objective.features()).cwiseInverse())) {
-  ++objective.passes;
+Kernel Kernel::of(LinearObjective& objective, const Design& rows) {
+  objective.passes += 1.0 * rows.rows() / objective.samples();
+  const Vector& l2 = objective.l2();
+  return {l2, row_gram(rows, full_feature_shift(objective), l2.head(rows.features()).cwiseInverse())};
 }
 
-KernelFactor::KernelFactor(LinearObjective& objective, const Kernel& kernel,
+KernelFactor::KernelFactor(LinearObjective& objective, Design rows, const Kernel& kernel,
                            const Vector& row_weights)
     : objective_(objective),
+      rows_(std::move(rows)),
       roots_(row_weights.cwiseSqrt()),
       total_(std::max(row_weights.sum(), 1e-300)),
       mean_(Vector::Zero(objective.size())),
       inverse_l2_((objective.l2().array() > 0).select(objective.l2().cwiseInverse(), 0)) {
-  const Design& design = objective.design();
-  const Index rows = design.rows();
+  const Index count = rows_.rows();
   // Moving the centre from the shift to the weighted mean changes K by two outer products.
-  Vector overlap = Vector::Zero(rows);
-  if (design.intercept()) {
+  Vector overlap = Vector::Zero(count);
+  if (rows_.intercept()) {
     const Vector shares = row_weights / total_;
-    mean_ = design.multiply_transposed(shares);
+    mean_ = rows_.multiply_transposed(shares);
     overlap = kernel.matrix.selfadjointView<Eigen::Lower>() * shares;
     // A constant stands in for the direction that centring takes away, which no gradient meets.
     const double at_mean = overlap.dot(shares);
-    const double constant = std::max(kernel.matrix.diagonal().dot(shares) - at_mean, 0.0) / rows;
+    const double constant = std::max(kernel.matrix.diagonal().dot(shares) - at_mean, 0.0) / count;
     overlap.array() -= 0.5 * (at_mean + constant);
   }
   const double rescale = kernel.l2[0] / objective.l2()[0];
-  Matrix system(rows, rows);
-  for (Index j = 0; j < rows; ++j) {
-    const Index below = rows - j;
+  Matrix system(count, count);
+  for (Index j = 0; j < count; ++j) {
+    const Index below = count - j;
     system.col(j).tail(below) =
         rescale * roots_[j] * roots_.tail(below).array() *
         (kernel.matrix.col(j).tail(below).array() - overlap.tail(below).array() - overlap[j]);
     system(j, j) = 1 + std::max(system(j, j), 0.0);
   }
+  trace_ = system.trace();
   factor_ = cholesky(system, system.diagonal(), 0);
-  blur_ = (8 * std::sqrt(rows) * kEpsilon + factor_.ridge) / factor_.weakest().eigenvalue;
-  cost = 1 + std::pow(rows, 3) / (150 * design.work());
+  blur_ = (8 * std::sqrt(count) * kEpsilon + factor_.ridge) / factor_.weakest().eigenvalue;
+  cost = 1 + std::pow(count, 3) / (150 * objective.design().work());
 }
 
 void KernelFactor::apply(const Vector& gradient, Vector& result) const {
-  const Design& design = objective_.design();
   const Index last = gradient.size() - 1;
   const auto centred_step = [&](const Vector& slopes) {
     Vector step = inverse_l2_.cwiseProduct(slopes - slopes[last] * mean_);
-    if (design.intercept()) step[last] = -mean_.dot(step);
+    if (rows_.intercept()) step[last] = -mean_.dot(step);
     return step;
   };
   result = centred_step(gradient);
   const Vector duals =
-      roots_.cwiseProduct(factor_.solve(roots_.cwiseProduct(design.multiply(result))));
-  result -= centred_step(design.multiply_transposed(duals));
-  if (design.intercept()) result[last] += gradient[last] / total_;
-  objective_.passes += 1;
+      roots_.cwiseProduct(factor_.solve(roots_.cwiseProduct(rows_.multiply(result))));
+  result -= centred_step(rows_.multiply_transposed(duals));
+  if (rows_.intercept()) result[last] += gradient[last] / total_;
+  objective_.passes += 1.0 * rows_.rows() / objective_.samples();
 }
 
 // The subtraction in `apply` loses digits in proportion to what the penalty alone would allow.

@@ -9,7 +9,9 @@ namespace sgfast {
 
 // The lower triangle of K about a fixed shift. It lasts for as long as the penalty keeps its shape.
 struct Kernel {
-  explicit Kernel(LinearObjective& objective);
+  static Kernel of(LinearObjective& objective, const Design& rows);
+  // For some increasing rows.
+  Kernel among(const Indices& rows) const { return {l2, matrix(rows, rows)}; }
 
   Vector l2;
   Matrix matrix;
@@ -17,7 +19,12 @@ struct Kernel {
 
 class KernelFactor final : public Preconditioner {
  public:
-  KernelFactor(LinearObjective& objective, const Kernel& kernel, const Vector& row_weights);
+  // The kernel and the weights are those of `rows`, outside which there is no curvature.
+  KernelFactor(LinearObjective& objective, Design rows, const Kernel& kernel,
+               const Vector& row_weights);
+
+  // Whether rounding leaves its steps as good as those of a factor among the columns.
+  bool is_sharp() const { return blur_ < 1e-4 && kEpsilon * trace_ < 1e-4; }
 
   void apply(const Vector& gradient, Vector& result) const override;
   bool is_factor() const override { return true; }
@@ -25,11 +32,13 @@ class KernelFactor final : public Preconditioner {
 
  private:
   LinearObjective& objective_;
+  Design rows_;
   Vector roots_;
   double total_;
   Vector mean_;        // Of each column under the rows' weights; 0 without an intercept.
   Vector inverse_l2_;  // 0 for the intercept.
   Factor factor_;
+  double trace_;  // Of I + R K R.
   double blur_;  // The share of the weakest curvature that may be rounding error.
 };
 

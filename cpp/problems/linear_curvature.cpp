@@ -36,7 +36,36 @@ double largest_share(const Design& rows, const Vector& weights, Index outputs,
   return share;
 }
 
+// With no `curved` rows given, it takes them all.
+std::shared_ptr<KernelFactor> kernel_factor(LinearObjective& objective, const Vector& weights,
+                                            const std::optional<RowSample>& curved) {
+  if (!curved)
+    return std::make_shared<KernelFactor>(objective, objective.design(), objective.kernel(), weights);
+  const Design rows = objective.design().select(curved->rows);
+  // The kernel of all the rows serves every later factor too.
+  const bool shares = objective.has_kernel() || 3 * rows.rows() > objective.samples();
+  const auto factor = std::make_shared<KernelFactor>(
+      objective, rows, shares ? objective.kernel().among(curved->rows) : Kernel::of(objective, rows),
+      curved->reweigh(weights));
+  if (!shares) factor->cost += (2 + rows.rows() / 46.0) * rows.rows() / objective.samples();
+  return factor;
+}
+
 }  // namespace
+
+std::optional<RowSample> curved_rows(LinearObjective& objective, const Vector& weights, double most) {
+  constexpr double kTrifle = 1e-3;
+  const auto is_faint = weights.array() > 0 && weights.array() < 1e-9 * weights.mean();
+  double level = 0;  // Of a row's curvature, before it is weighted.
+  if (objective.is_ridge() && is_faint.count() > weights.size() / 10) {
+    const ColumnMoments& all = objective.moments();
+    const Vector squares = all.squares_about(all.mean * objective.intercept());
+    const double reach = squares.cwiseQuotient(objective.l2().head(squares.size())).sum();
+    level = kTrifle / (reach + 1 / weights.sum());
+  }
+  return rows_if(weights.size(), most,
+                 [&](Index i) { return weights[i] > level * objective.weight(i); });
+}
 
 LinearCurvature::LinearCurvature(LinearObjective& objective, Vector predictions, double fraction)
     : Curvature(objective.size()),
@@ -80,8 +109,10 @@ const Vector& LinearCurvature::probabilities() const {
 void LinearCurvature::multiply(const Vector& v, Vector& result) {
   const Index outputs = objective_.outputs();
   // Rows beyond a margin add nothing to a product, and are often most of the rows.
-  if (!std::exchange(has_multiplied_, true) && !subsample_ && outputs == 1)
-    subsample_ = rows_if(diagonal_.size(), [&](Index i) { return diagonal_[i] != 0; });
+  if (!std::exchange(has_multiplied_, true) && !subsample_ && outputs == 1) {
+    subsample_ = rows_if(diagonal_.size(), 0.8 * diagonal_.size(),
+                         [&](Index i) { return diagonal_[i] != 0; });
+  }
   const double* const all_p = outputs > 1 ? probabilities().data() : nullptr;
   const auto visitor = [&](Range rows, double* values) {
     if (outputs == 1 && !subsample_) {
@@ -158,8 +189,10 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
     return std::make_shared<HeavyRows>(objective_, std::move(weights),
                                        std::lerp(kLightRowsShare, 1.0, damping));
   }
-  if (kind == Approximation::kKernelFactor)
-    return std::make_shared<KernelFactor>(objective_, objective_.kernel(), row_weights(0, damping));
+  if (kind == Approximation::kKernelFactor) {
+    const Vector weights = row_weights(0, damping);
+    return kernel_factor(objective_, weights, curved_rows(objective_, weights, 0.9 * weights.size()));
+  }
   const bool sampled = kind == Approximation::kSampledFactor;
   const Index classes = objective_.outputs();
   const Range eliminated = classes == 1 || sampled ? objective_.eliminated_features() : Range();
@@ -169,7 +202,10 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
         .build(row_weights(k, damping), features, eliminated, sampled)
         .factor;
   };
-  if (classes == 1) return factor_of(0);
+  if (classes == 1) {
+    const auto by_rows = factor_of_few_rows(damping, std::ssize(features));
+    return by_rows ? by_rows : factor_of(0);
+  }
   if (!sampled)
     return factor_coupled(coupled_hessian(objective_, *this, {features, {}}, damping, false))
         .factor;
@@ -192,6 +228,17 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
     objective_.builder(k).follow(objective_.builder(leaders[k]));
   }
   return std::make_shared<ClassFactors>(objective_, std::move(factors));
+}
+
+// Null unless the rows near a margin are far fewer than the columns, and their factor is sharp.
+PreconditionerPtr LinearCurvature::factor_of_few_rows(double damping, Index width) {
+  constexpr Index kNarrow = 100;
+  if (!objective_.is_ridge() || objective_.loss().is_quadratic() || width < kNarrow) return nullptr;
+  const Vector weights = row_weights(0, damping);
+  const auto curved = curved_rows(objective_, weights, 0.8 * width);
+  if (!curved) return nullptr;
+  const auto factor = kernel_factor(objective_, weights, curved);
+  return factor->is_sharp() ? factor : nullptr;
 }
 
 bool LinearCurvature::is_constant() const {

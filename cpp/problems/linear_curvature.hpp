@@ -36,6 +36,7 @@ class LinearCurvature final : public Curvature {
  private:
   // For each class, the first whose block is so near its own that they may share a factor.
   Indices alike_classes() const;
+  PreconditionerPtr factor_of_few_rows(double damping, Index width);
   Vector damped(Vector weights, double damping) const;
 
   LinearObjective& objective_;
@@ -46,5 +47,9 @@ class LinearCurvature final : public Curvature {
   std::optional<RowSample> subsample_;
   bool has_multiplied_ = false;
 };
+
+// Leaves out rows whose `weights` add up to a trifle beside the penalty, if at most `most` remain.
+// The Hessian of those is never above the whole one, so a gap that it confirms still holds.
+std::optional<RowSample> curved_rows(LinearObjective& objective, const Vector& weights, double most);
 
 }  // namespace sgfast

@@ -170,7 +170,7 @@ Range LinearObjective::eliminated_features() {
 
 const Kernel& LinearObjective::kernel() {
   if (!kernel_ || !(kernel_->l2 / kernel_->l2[0]).isApprox(l2() / l2()[0]))
-    kernel_ = std::make_unique<Kernel>(*this);
+    kernel_ = std::make_unique<Kernel>(Kernel::of(*this, design_));
   return *kernel_;
 }
 

@@ -63,6 +63,7 @@ class LinearObjective final : public LinearForm {
   Range eliminated_features();
   HessianBuilder& builder(Index output);
   const Kernel& kernel();
+  bool has_kernel() const { return kernel_ != nullptr; }
 
  private:
   Design design_;

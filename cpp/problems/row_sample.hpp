@@ -16,12 +16,12 @@ struct RowSample {
   Vector reweigh(const Vector& weights) const { return weights(rows).cwiseProduct(boosts); }
 };
 
-// Those for which takes(i) is true, unless they are none, or too many to be worth picking out.
+// Those for which takes(i) is true, unless they are none, or more than `most`.
 template <class Takes>
-std::optional<RowSample> rows_if(Index rows, Takes takes) {
+std::optional<RowSample> rows_if(Index rows, double most, Takes takes) {
   Index count = 0;
   for (Index i = 0; i < rows; ++i) count += static_cast<Index>(takes(i));
-  if (count == 0 || count > 0.8 * rows) return {};
+  if (count == 0 || count > most) return {};
   Indices taken(count);
   for (Index i = 0, n = 0; n < count; ++i) {
     taken[n] = i;

@@ -18,6 +18,7 @@ from ..problems.costs import Costs
 from ..problems.row_space import row_space_reaches
 from ..runs import Run, Settings
 from .dual_ascent import DIGITS, dual_patience, has_free_rows, may_use_dual
+from .stages import by_stages, may_be_separable, strongest_pull
 from .symptoms import Symptoms
 lazy from ..runs.approach import ApproachRun
 lazy from ..runs.reduced import ReducedRun
@@ -31,7 +32,7 @@ _UNTIL_STALLED = 1e100
 
 def candidates(problem: LinearModel, settings: Settings) -> Plan:
     if problem._has_l1:
-        yield AugmentedLagrangian() if problem.loss == hinge else ProxNewton(), math.inf
+        yield AugmentedLagrangian() if problem.loss == hinge else _with_l1(problem, settings), math.inf
     costs, symptoms = Costs(problem), Symptoms(problem)
     if costs.row_space < math.inf and row_space_reaches(settings.tol):
         yield from _through_the_rows(problem, settings, costs, symptoms)
@@ -42,13 +43,18 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
 
     # Rows beyond the margin add nothing to the Hessian, and any factor is soon out of date.
     is_cheap = costs.newton < (6 if problem.loss == squared_hinge and problem._matrix.is_sparse else 2)
+    if is_cheap:
+        yield from _to_a_hard_margin(problem, settings, costs, symptoms)
     if is_cheap and costs.has_few_rows:
         yield LBFGS("kernel"), _FAIR_PASSES
     if is_cheap or (wants_every_digit(problem, settings) and costs.best_factor[0] < math.inf):
         yield Newton(), math.inf
+    if _has_few_curved_rows(problem) and costs.best_factor[0] < math.inf:
+        yield from _by_factors(problem, costs)
     yield from _approach(problem, settings, costs, symptoms)
     if problem._is_ridge:
         yield from _by_cheap_passes(problem, settings, costs, symptoms)
+    yield from _to_a_hard_margin(problem, settings, costs, symptoms)
     yield from _by_curvature(problem, costs, symptoms)
 
 
@@ -67,6 +73,14 @@ def is_quicker_cold(problem: LinearModel, settings: Settings) -> bool:
     with np.errstate(over="ignore"):
         most_gain = (np.square(slopes).sum(axis=1) / problem.l2).sum() / 2
     return not most_gain < 1e-5 * point.value
+
+
+def _with_l1(problem: LinearModel, settings: Settings) -> Method:
+    """Stages spare it large singular faces, which cost most where they are factored."""
+    is_dense, rows_per_column = not problem._matrix.is_sparse, 4 if problem.loss == squared_hinge else 2.5
+    if is_dense and may_be_separable(problem, settings, rows_per_column):
+        return by_stages(ProxNewton(), strongest_pull(problem) / 10, 3)
+    return ProxNewton()
 
 
 class _InRowSpace(Method):
@@ -126,16 +140,39 @@ def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs, sym
         yield SDCA(), patience
 
 
+def _to_a_hard_margin(problem: LinearModel, settings: Settings, costs: Costs, symptoms: Symptoms) -> Plan:
+    """Only the rows within the margin enter a factor, so a fresh one for each step costs little."""
+    if not (problem.loss == squared_hinge and problem._is_ridge and may_be_separable(problem, settings, 20)):
+        return
+    if symptoms.weakness > 300 and not (problem._matrix.is_sparse and costs.favours_diagonal):
+        if problem.n_samples > 3 * problem.n_features and costs.sampled < math.inf:
+            yield LBFGS("sampled"), 6  # Enough where the classes overlap.
+        if costs.newton < math.inf:
+            yield by_stages(Newton(), symptoms.weakness / 30, 6), math.inf
+        if costs.kernel < math.inf:
+            yield by_stages(LBFGS("kernel"), symptoms.weakness / 30, 6), 10 * _FAIR_PASSES
+
+
 def _by_curvature(problem: LinearModel, costs: Costs, symptoms: Symptoms) -> Plan:
-    factor_cost, factor = costs.best_factor
     if costs.favours_diagonal:
-        patience = factor_cost / DIGITS
+        patience = costs.best_factor[0] / DIGITS
         by_products = NewtonCG("diagonal", max_cg=round(min(max(patience, 20), 1000)))
         # Under a saturating loss, long rows cut Newton steps short.
         if problem._is_ridge and patience > _FAIR_PASSES and _saturates(problem) and symptoms.has_uneven_rows:
             yield by_products, _FAIR_PASSES
             yield LBFGS("rows", memory=5), min(patience, 5 * _FAIR_PASSES)
         yield by_products, patience
+    yield from _by_factors(problem, costs)
+
+
+def _has_few_curved_rows(problem: LinearModel) -> bool:
+    """About one for each column, at very unequal weights, which no diagonal can stand in for."""
+    is_dense = not problem._matrix.is_sparse
+    return problem._is_smoothed_hinge and is_dense and problem.n_samples <= 3 * problem.n_features
+
+
+def _by_factors(problem: LinearModel, costs: Costs) -> Plan:
+    factor_cost, factor = costs.best_factor
     if factor == "kernel" or (costs.kernel < math.inf and not problem._matrix.is_sparse):
         # It crawls or stalls if a few columns drown the rest in the rows' products.
         yield LBFGS("kernel"), 4 * _FAIR_PASSES

@@ -193,6 +193,10 @@ class LinearEstimator(DataReader):
     def _method(self) -> Method | None:
         return self.solver if isinstance(self.solver, Method) else None
 
+    @property
+    def _iteration_limit(self) -> int | None:
+        return self.max_iter
+
     def _seed(self) -> int:
         if self.random_state is None or isinstance(self.random_state, Integral):
             return integer("random_state", self.random_state or 0, least=0)
@@ -213,7 +217,7 @@ class LinearEstimator(DataReader):
     def _solve(
         self, model: LinearModel, x0: Array | None, seed: int | None = None, stop: Stop | None = None
     ) -> Result:
-        model, limit = self._constrained(model), self.max_iter
+        model, limit = self._constrained(model), self._iteration_limit
 
         def is_over(updates: int, passes: float) -> bool:
             has_run_out = limit is not None and _iterations(updates, passes) >= limit

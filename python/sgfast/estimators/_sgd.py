@@ -150,6 +150,11 @@ class SGDEstimator(LinearEstimator):
     def _most_epochs(self) -> int:
         return _USUAL_EPOCHS if self.max_iter is None else self.max_iter
 
+    @property
+    def _iteration_limit(self) -> int | None:
+        """The default is meant for SGD's epochs, and any other method has a limit of its own."""
+        return None if self.max_iter == _USUAL_EPOCHS else self.max_iter
+
     def _shared_moments(self, models: list[LinearModel]) -> Any:
         """Those of the columns, if several classes weigh the rows alike."""
         is_shared = len(models) > 1 and getattr(self, "class_weight", None) is None

@@ -114,7 +114,9 @@ class Costs:
         is_wide = rows <= min(features / 5, LARGEST_FACTOR) and features > 500
         if not (is_wide and problem._is_ridge and problem._is_convex):
             return math.inf
-        if problem._has_l1 or self._is_sparse or problem._needs_exact_predictions or not fits_in_memory(rows):
+        if problem._has_l1 or self._is_sparse or not fits_in_memory(rows):
+            return math.inf
+        if problem._is_smoothed_hinge:  # Its multipliers would magnify the rounding of the predictions.
             return math.inf
         if np.max(problem.l2) > 1e30 * np.min(problem.l2):  # Some columns would underflow.
             return math.inf

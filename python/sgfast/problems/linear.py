@@ -47,7 +47,7 @@ class LinearModel(Problem):
 
     _row_space: Any = None  # A `RowSpace`, which the variants of one path or estimator may share.
     _is_positive = False
-    _needs_exact_predictions = False  # Which rules out a `RowSpace`.
+    _is_smoothed_hinge = False  # One of the problems that `AugmentedLagrangian` sets.
 
     def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
         if cls is LinearModel and is_dask(X):

@@ -40,7 +40,8 @@ class ApproachRun(Run):
 
     def advance(self, max_updates: int, max_passes: float) -> None:
         inner = self._inner
-        inner.advance((self.updates + max_updates) * inner.epoch_updates - inner.updates, max_passes)
+        epochs = self.updates + min(max_updates, _MOST_PASSES)  # The core counts rows in 64 bits.
+        inner.advance(epochs * inner.epoch_updates - inner.updates, max_passes)
         if inner.verdict is not None or (inner.passes > _MOST_PASSES and inner.known() is not None):
             self._end, self.verdict = self._best_multiple(inner.x), STALLED
 

@@ -42,7 +42,7 @@ class MultiplierRun(Run):
             smooth = smooth._with_rows(np.flatnonzero(self._is_kept))
         self._share = share = smooth._total_weight / problem._total_weight
         self._smooth = smooth._with_penalty(problem.l2 * mu / share, problem.l1 / share)
-        self._smooth._needs_exact_predictions = True  # Their errors reach the multipliers times 1 / mu.
+        self._smooth._is_smoothed_hinge = True
         self._inner = self._smooth._automatic_run(Settings(x / mu, tol, self.settings.seed))
 
     @property
@@ -65,7 +65,13 @@ class MultiplierRun(Run):
         smooth = self._inner.finish(self._inner.verdict)
         x = self._mu * smooth.x
         point = self._spare_objective.evaluate(x)
-        self._best = min(self._best, (point.value + problem._nonsmooth_value(x), x), key=lambda pair: pair[0])
+        shortfalls = 1 - problem._y * point.predictions
+        self._consider(x, point.value + problem._nonsmooth_value(x))
+        # Where the classes are separable, the least shortfall outweighs a weak penalty.
+        is_separable = (worst := shortfalls.max()) < 0.5
+        if is_separable and worst > 0:
+            stretched = x / (1 - worst)
+            self._consider(stretched, self._spare_objective.value(stretched))
         constant = np.average(np.logaddexp(0, self._logits[self._is_kept]), weights=self._smooth._weights)
         bound, value = unit * (smooth.value * (1 - smooth.gap) - constant), self._best[0]
         # Rounding can hide a smooth problem's gap along a nearly flat direction. This shows that it has.
@@ -81,10 +87,15 @@ class MultiplierRun(Run):
             self.verdict = CONVERGED if gap <= self.tol * value + self._rounding_level else STALLED
         else:
             self._done = self.updates, self.passes + 1
-            self._move_multipliers(1 - problem._y * point.predictions)
+            self._move_multipliers(shortfalls)
             # The next problem is solved to well within the present gap, in its own units.
             wanted = max(0.05 * gap, 0.2 * self.tol * value) / (unit * smooth.value + 1e-300)
+            wanted *= 1e-3 if is_separable else 1
             self._begin(x, min(max(wanted, self._TIGHTEST_TOL), self._LOOSEST_TOL))
+
+    def _consider(self, x: Array, value: float) -> None:
+        if value < self._best[0]:
+            self._best = value, x
 
     def _move_multipliers(self, shortfalls: Array) -> None:
         """Unless a row that was left out has come back. The same problem is then solved with more rows."""
@@ -101,5 +112,6 @@ class MultiplierRun(Run):
         self._is_kept = is_near if may_leave_out and 0 < is_near.mean() < 0.7 else np.ones_like(is_near)
 
     def finish(self, verdict: Verdict) -> Answer:
-        value, x = min(self._best, (self.evaluate(self.x)[0], self.x), key=lambda pair: pair[0])
+        self._consider(self.x, self.evaluate(self.x)[0])
+        value, x = self._best
         return Answer(verdict, x, value, relative_gap(value - self._lower_bound, value, self._rounding_level))
