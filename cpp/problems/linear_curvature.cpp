@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/parallel.hpp"
+#include "problems/class_groups.hpp"
 #include "problems/class_pairs.hpp"
 #include "problems/heavy_rows.hpp"
 #include "problems/hessian_builder.hpp"
@@ -227,7 +228,35 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
     factors[k] = factors[leaders[k]];
     objective_.builder(k).follow(objective_.builder(leaders[k]));
   }
-  return std::make_shared<ClassFactors>(objective_, std::move(factors));
+  return std::make_shared<ClassFactors>(objective_, std::move(factors),
+                                        damping == 0 ? group_factors(features, eliminated)
+                                                     : std::vector<ClassFactors::Group>());
+}
+
+// Without a penalty, a group that has parted from the rest would take a wild step.
+std::vector<ClassFactors::Group> LinearCurvature::group_factors(const Indices& features,
+                                                                Range eliminated) {
+  constexpr Index kMostClasses = 200;  // The search is cubic in them.
+  const Index classes = objective_.outputs();
+  if (!objective_.is_ridge() || classes < 4 || classes > kMostClasses || is_constant()) return {};
+  const auto p = as_table(probabilities(), classes);
+  const Vector weights = objective_.weights();
+  const Design rows(Dense<double>{p.data(), classes}, p.rows(), classes, false);
+  Matrix ties = gram(rows, weights, {features_outside({}, classes), Vector::Zero(classes), {}}).core;
+  mirror_lower(ties);
+
+  std::vector<ClassFactors::Group> groups;
+  for (const Indices& members : loose_groups(std::move(ties))) {
+    Vector inside = Vector::Zero(classes);
+    inside(members).setOnes();
+    const Vector direction = inside.array() - inside.mean();
+    const Vector curvatures = weights.array() * rows.multiply(inside).array() *
+                              rows.multiply(1 - inside.array()).array() / direction.squaredNorm();
+    HessianBuilder builder(objective_, objective_.random().bits());
+    groups.push_back(
+        {direction.normalized(), builder.build(curvatures, features, eliminated, true).factor});
+  }
+  return groups;
 }
 
 // Null unless the rows near a margin are far fewer than the columns, and their factor is sharp.

@@ -3,6 +3,7 @@
 
 #include "data/gram.hpp"
 #include "problems/linear_objective.hpp"
+#include "problems/linear_preconditioners.hpp"
 #include "problems/row_sample.hpp"
 
 namespace sgfast {
@@ -36,6 +37,7 @@ class LinearCurvature final : public Curvature {
  private:
   // For each class, the first whose block is so near its own that they may share a factor.
   Indices alike_classes() const;
+  std::vector<ClassFactors::Group> group_factors(const Indices& features, Range eliminated);
   PreconditionerPtr factor_of_few_rows(double damping, Index width);
   Vector damped(Vector weights, double damping) const;
 

@@ -197,8 +197,9 @@ void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
 }
 
 ClassFactors::ClassFactors(const LinearForm& objective,
-                           std::vector<std::shared_ptr<const CentredFactor>> factors)
-    : factors_(std::move(factors)), l2_(objective.l2()), is_ridge_(objective.is_ridge()) {
+                           std::vector<std::shared_ptr<const CentredFactor>> factors,
+                           std::vector<Group> groups)
+    : factors_(std::move(factors)), groups_(std::move(groups)), l2_(objective.l2()), is_ridge_(objective.is_ridge()) {
   // A pass with several outputs costs less than as many passes with one.
   cost = factors_[0]->cost * factors_.size() / (1 + factors_.size() / 8.0);
 }
@@ -209,6 +210,12 @@ void ClassFactors::apply(const Vector& gradient, Vector& result) const {
   };
   apply_by_class(l2_, 0.25 * square(factors_[0]->core.scale.size()), apply_factor, gradient,
                  result);
+  const Index classes = std::ssize(factors_);
+  Vector step;
+  for (const auto& [direction, factor] : groups_) {
+    factor->apply(as_table(gradient, classes) * direction, step);
+    as_table(result, classes).noalias() += step * direction.transpose();
+  }
 }
 
 double ClassFactors::decrement_limit(const Vector& gradient) const {

@@ -74,18 +74,27 @@ using ClassStep = std::function<void(Index k, const Vector& gradient, Vector& re
 void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
                     const Vector& gradient, Vector& result);
 
-// One factor for each class.
+// One factor for each class, whose steps are added to those of a factor for each of some groups.
 class ClassFactors final : public Preconditioner {
  public:
+  struct Group {
+    Vector direction;  // Among the classes. It has length 1, and sums to 0.
+    std::shared_ptr<const CentredFactor> factor;
+  };
+
   ClassFactors(const LinearForm& objective,
-               std::vector<std::shared_ptr<const CentredFactor>> factors);
+               std::vector<std::shared_ptr<const CentredFactor>> factors,
+               std::vector<Group> groups = {});
 
   void apply(const Vector& gradient, Vector& result) const override;
   bool is_factor() const override { return true; }
+  // Each change of damping would rebuild them all, and from all the rows.
+  bool gains_by_damping() const override { return !is_ridge_ || cost < 10; }
   double decrement_limit(const Vector& gradient) const override;
 
  private:
   std::vector<std::shared_ptr<const CentredFactor>> factors_;
+  std::vector<Group> groups_;
   Vector l2_;
   bool is_ridge_;
 };

@@ -23,6 +23,8 @@ class Preconditioner {
 
   // Whether M holds the correlations between parameters, so that its own step is about right.
   virtual bool is_factor() const { return false; }
+  // Whether a step that the line search cut short is best followed by a damped one.
+  virtual bool gains_by_damping() const { return is_factor(); }
 
   // An upper limit of g' inverse(H) g, for the H that M was built from.
   virtual double decrement_limit(const Vector& /*gradient*/) const { return kInfinity; }

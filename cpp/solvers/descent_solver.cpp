@@ -41,7 +41,7 @@ void DescentSolver::advance(Tolerance tolerance) {
     is_stale_ = true;
   }
   note_progress(step);
-  adapt_damping(preconditioner_->is_factor() ? step : 1, tolerance.at(value()));
+  adapt_damping(preconditioner_->gains_by_damping() ? step : 1, tolerance.at(value()));
 }
 
 bool DescentSolver::refresh() {
