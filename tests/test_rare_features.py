@@ -57,3 +57,11 @@ def test_separable_documents_are_mostly_found_out_in_few_passes(classes):
     early = sg.minimize(problem, max_epochs=1)
     assert early.fun == pytest.approx(problem.value(early.x))
     assert not early.converged
+
+
+@pytest.mark.parametrize("limit", [{"max_time": 100}, {"max_epochs": 10_000}, {"max_iter": 2**61}])
+def test_a_limit_that_is_not_reached_changes_nothing(limit):
+    problem = sg.LinearModel(*word_counts(3000, 20_000, 2), loss="logistic")
+    with pytest.warns(sg.ConvergenceWarning, match="separable"):
+        limited, free = sg.minimize(problem, **limit), sg.minimize(problem)
+    assert np.array_equal(limited.x, free.x)

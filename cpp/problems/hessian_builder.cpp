@@ -173,8 +173,9 @@ std::optional<RowSample> HessianBuilder::rows_worth_picking(const Vector& weight
 CentredHessian HessianBuilder::sketch(const Vector& weights, const Indices& features) {
   const Design& design = objective_.design();
   const auto curved = rows_worth_picking(weights);
-  return curved ? assemble(design.select(curved->rows), curved->reweigh(weights), features, {}, false)
-                : assemble(design, weights, features, {}, false);
+  return curved
+             ? assemble(design.select(curved->rows), curved->reweigh(weights), features, {}, false)
+             : assemble(design, weights, features, {}, false);
 }
 
 CentredHessian HessianBuilder::build(const Vector& weights, const Indices& features,

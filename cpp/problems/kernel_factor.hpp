@@ -39,7 +39,7 @@ class KernelFactor final : public Preconditioner {
   Vector inverse_l2_;  // 0 for the intercept.
   Factor factor_;
   double trace_;  // Of I + R K R.
-  double blur_;  // The share of the weakest curvature that may be rounding error.
+  double blur_;   // The share of the weakest curvature that may be rounding error.
 };
 
 }  // namespace sgfast

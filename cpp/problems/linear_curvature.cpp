@@ -41,12 +41,14 @@ double largest_share(const Design& rows, const Vector& weights, Index outputs,
 std::shared_ptr<KernelFactor> kernel_factor(LinearObjective& objective, const Vector& weights,
                                             const std::optional<RowSample>& curved) {
   if (!curved)
-    return std::make_shared<KernelFactor>(objective, objective.design(), objective.kernel(), weights);
+    return std::make_shared<KernelFactor>(objective, objective.design(), objective.kernel(),
+                                          weights);
   const Design rows = objective.design().select(curved->rows);
   // The kernel of all the rows serves every later factor too.
   const bool shares = objective.has_kernel() || 3 * rows.rows() > objective.samples();
   const auto factor = std::make_shared<KernelFactor>(
-      objective, rows, shares ? objective.kernel().among(curved->rows) : Kernel::of(objective, rows),
+      objective, rows,
+      shares ? objective.kernel().among(curved->rows) : Kernel::of(objective, rows),
       curved->reweigh(weights));
   if (!shares) factor->cost += (2 + rows.rows() / 46.0) * rows.rows() / objective.samples();
   return factor;
@@ -54,7 +56,8 @@ std::shared_ptr<KernelFactor> kernel_factor(LinearObjective& objective, const Ve
 
 }  // namespace
 
-std::optional<RowSample> curved_rows(LinearObjective& objective, const Vector& weights, double most) {
+std::optional<RowSample> curved_rows(LinearObjective& objective, const Vector& weights,
+                                     double most) {
   constexpr double kTrifle = 1e-3;
   const auto is_faint = weights.array() > 0 && weights.array() < 1e-9 * weights.mean();
   double level = 0;  // Of a row's curvature, before it is weighted.
@@ -192,7 +195,8 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
   }
   if (kind == Approximation::kKernelFactor) {
     const Vector weights = row_weights(0, damping);
-    return kernel_factor(objective_, weights, curved_rows(objective_, weights, 0.9 * weights.size()));
+    return kernel_factor(objective_, weights,
+                         curved_rows(objective_, weights, 0.9 * weights.size()));
   }
   const bool sampled = kind == Approximation::kSampledFactor;
   const Index classes = objective_.outputs();
@@ -228,9 +232,9 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
     factors[k] = factors[leaders[k]];
     objective_.builder(k).follow(objective_.builder(leaders[k]));
   }
-  return std::make_shared<ClassFactors>(objective_, std::move(factors),
-                                        damping == 0 ? group_factors(features, eliminated)
-                                                     : std::vector<ClassFactors::Group>());
+  return std::make_shared<ClassFactors>(
+      objective_, std::move(factors),
+      damping == 0 ? group_factors(features, eliminated) : std::vector<ClassFactors::Group>());
 }
 
 // Without a penalty, a group that has parted from the rest would take a wild step.
@@ -242,7 +246,8 @@ std::vector<ClassFactors::Group> LinearCurvature::group_factors(const Indices& f
   const auto p = as_table(probabilities(), classes);
   const Vector weights = objective_.weights();
   const Design rows(Dense<double>{p.data(), classes}, p.rows(), classes, false);
-  Matrix ties = gram(rows, weights, {features_outside({}, classes), Vector::Zero(classes), {}}).core;
+  Matrix ties =
+      gram(rows, weights, {features_outside({}, classes), Vector::Zero(classes), {}}).core;
   mirror_lower(ties);
 
   std::vector<ClassFactors::Group> groups;

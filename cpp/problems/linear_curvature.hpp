@@ -52,6 +52,7 @@ class LinearCurvature final : public Curvature {
 
 // Leaves out rows whose `weights` add up to a trifle beside the penalty, if at most `most` remain.
 // The Hessian of those is never above the whole one, so a gap that it confirms still holds.
-std::optional<RowSample> curved_rows(LinearObjective& objective, const Vector& weights, double most);
+std::optional<RowSample> curved_rows(LinearObjective& objective, const Vector& weights,
+                                     double most);
 
 }  // namespace sgfast

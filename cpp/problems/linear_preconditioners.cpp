@@ -199,7 +199,10 @@ void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
 ClassFactors::ClassFactors(const LinearForm& objective,
                            std::vector<std::shared_ptr<const CentredFactor>> factors,
                            std::vector<Group> groups)
-    : factors_(std::move(factors)), groups_(std::move(groups)), l2_(objective.l2()), is_ridge_(objective.is_ridge()) {
+    : factors_(std::move(factors)),
+      groups_(std::move(groups)),
+      l2_(objective.l2()),
+      is_ridge_(objective.is_ridge()) {
   // A pass with several outputs costs less than as many passes with one.
   cost = factors_[0]->cost * factors_.size() / (1 + factors_.size() / 8.0);
 }

@@ -70,7 +70,8 @@ def _of_sparse(data: Centred) -> Shortest:
         attempt = _by_lsqr(data, int(min(1.5 * costs.row_factor + _FEW_PASSES, _MOST_ITERATIONS)))
         if found := attempt if attempt.is_settled else _by_row_factor(data):
             return found
-        if data.model.n_samples * data.model.n_features <= _LARGEST_COPY:
+        rows, features = data.model.n_samples, data.model.n_features
+        if rows * features <= _LARGEST_COPY and (features > 2 * rows or costs.newton == math.inf):
             return _by_svd(data)
     attempt = _by_lsqr(data, int(min(3 * costs.newton, _MOST_ITERATIONS)))
     return attempt if attempt.is_settled or costs.newton == math.inf else _by_elimination(data)
