@@ -45,7 +45,9 @@ std::shared_ptr<KernelFactor> kernel_factor(LinearObjective& objective, const Ve
                                           weights);
   const Design rows = objective.design().select(curved->rows);
   // The kernel of all the rows serves every later factor too.
-  const bool shares = objective.has_kernel() || 3 * rows.rows() > objective.samples();
+  constexpr Index kAffordableRows = 4000;
+  const Index most_rows = std::min(3 * rows.rows(), std::max(rows.features(), kAffordableRows));
+  const bool shares = objective.has_kernel() || objective.samples() <= most_rows;
   const auto factor = std::make_shared<KernelFactor>(
       objective, rows,
       shares ? objective.kernel().among(curved->rows) : Kernel::of(objective, rows),
@@ -267,7 +269,8 @@ std::vector<ClassFactors::Group> LinearCurvature::group_factors(const Indices& f
 // Null unless the rows near a margin are far fewer than the columns, and their factor is sharp.
 PreconditionerPtr LinearCurvature::factor_of_few_rows(double damping, Index width) {
   constexpr Index kNarrow = 100;
-  if (!objective_.is_ridge() || objective_.loss().is_quadratic() || width < kNarrow) return nullptr;
+  const bool is_lasting = damping == 1 || objective_.loss().is_quadratic();  // And often applied.
+  if (!objective_.is_ridge() || is_lasting || width < kNarrow) return nullptr;
   const Vector weights = row_weights(0, damping);
   const auto curved = curved_rows(objective_, weights, 0.8 * width);
   if (!curved) return nullptr;

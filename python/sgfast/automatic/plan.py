@@ -145,7 +145,7 @@ def _to_a_hard_margin(problem: LinearModel, settings: Settings, costs: Costs, sy
     if not (problem.loss == squared_hinge and problem._is_ridge and may_be_separable(problem, settings, 20)):
         return
     if symptoms.weakness > 300 and not (problem._matrix.is_sparse and costs.favours_diagonal):
-        if problem.n_samples > 3 * problem.n_features and costs.sampled < math.inf:
+        if problem.n_samples > 3 * problem.n_features and costs.sampled < math.inf and costs.newton > 6:
             yield LBFGS("sampled"), 6  # Enough where the classes overlap.
         if costs.newton < math.inf:
             yield by_stages(Newton(), symptoms.weakness / 30, 6), math.inf

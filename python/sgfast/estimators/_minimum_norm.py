@@ -187,7 +187,7 @@ def _by_row_factor(data: Centred) -> Shortest | None:
     sizes = np.full(len(roots), products.diagonal().mean())
     products.flat[:: len(roots) + 1] += _ROW_RIDGE * sizes
     factor = core.Cholesky(products, sizes)
-    coef, last = np.zeros((len(data.targets), data.model.n_features)), np.inf
+    coef, last = np.zeros((len(data.targets), data.model.n_features)), np.full(len(data.targets), np.inf)
     for _ in range(_MOST_STEPS):
         images = roots * data.times(data.cross_products(data.residuals(coef)))
         steps = data.cross_products(factor.solve(factor.solve(images)) / roots)
