@@ -59,7 +59,8 @@ class ReducedRun(Run):
     def finish(self, verdict: Verdict) -> Answer:
         if self._answer:
             return self._answer._replace(verdict=verdict)
-        inner, x = self._inner.finish(verdict), self.x
+        inner = self._inner.finish(verdict)
+        x = self._space.lifted(inner.x, self.problem.n_outputs)  # It may be better than the last iterate.
         value = self._spare_objective.value(x)
         gap = value - inner.value * (1 - inner.gap)
         if not gap <= self.tol * value < math.inf:
