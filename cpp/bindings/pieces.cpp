@@ -10,8 +10,9 @@ namespace {
 auto fields(Question& question) {
   HessianPlan& plan = question.hessian;
   return std::tie(question.topic, question.x, question.direction, question.step, question.anchor,
-                  question.probe, question.whitener, plan.form, plan.features, plan.damping,
-                  plan.single_precision, plan.fraction, plan.eliminated.begin, plan.eliminated.end);
+                  question.gap, question.probe, question.whitener, plan.form, plan.features,
+                  plan.damping, plan.single_precision, plan.fraction, plan.eliminated.begin,
+                  plan.eliminated.end);
 }
 auto fields(Reply& reply) { return std::tie(reply.scalars, reply.vector, reply.sums); }
 auto fields(ColumnMoments& moments) {

@@ -28,19 +28,27 @@ class DeadZoneLoss final : public Loss {
 
   double sample(double target, const double* prediction, double* slope) const override {
     const double s = distance(target, *prediction);
-    const double outward = shape_.is_residual ? std::copysign(1.0, *prediction - target) : -target;
+    const double sign = outward(target, *prediction);
     if (shape_.knee == 0) {
       // The edge itself counts as outside, or a perceptron would never leave 0.
-      *slope = s >= 0 ? outward : 0;
+      *slope = s >= 0 ? sign : 0;
       return 1 / std::max(s, shape_.reach);
     }
-    *slope = 2 * std::clamp(s, 0.0, shape_.knee) * outward;
+    *slope = 2 * std::clamp(s, 0.0, shape_.knee) * sign;
     return s > shape_.knee ? 2 * shape_.knee / s : 2;
   }
 
   bool has_linear_tails() const override { return std::isfinite(shape_.knee); }
+  bool has_kinks() const override { return shape_.knee > 0; }
+  double to_kink(double target, double prediction) const override {
+    const double s = distance(target, prediction);
+    return (2 * s < shape_.knee ? -s : shape_.knee - s) * outward(target, prediction);
+  }
 
  private:
+  double outward(double target, double prediction) const {
+    return shape_.is_residual ? std::copysign(1.0, prediction - target) : -target;
+  }
   double distance(double target, double prediction) const {
     return shape_.is_residual ? std::abs(prediction - target) - shape_.edge
                               : shape_.edge - target * prediction;

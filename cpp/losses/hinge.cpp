@@ -65,6 +65,9 @@ class SquaredHinge final : public DualLoss {
     return 2;
   }
 
+  bool has_kinks() const override { return true; }
+  double to_kink(double target, double prediction) const override { return target - prediction; }
+
   double dual_step(double target, const double* prediction, double leverage, const double* dual,
                    double* change) const override {
     const double shortfall = 1 - target * *prediction;

@@ -46,6 +46,11 @@ class Loss {
     }
   }
 
+  // Whether the curvature drops to 0 at once somewhere. If so, for a row that has curvature, the
+  // change of its prediction that reaches the nearest such kink.
+  virtual bool has_kinks() const { return false; }
+  virtual double to_kink(double /*target*/, double /*prediction*/) const { return kInfinity; }
+
   // Whether a call runs Python, so that calls should be few and all from the caller's thread.
   virtual bool is_interpreted() const { return false; }
   // Whether the curvature vanishes on badly fitted rows, so that Newton steps start out damped.

@@ -63,6 +63,10 @@ class Huber final : public Loss {
   }
 
   bool has_linear_tails() const override { return true; }
+  bool has_kinks() const override { return true; }
+  double to_kink(double target, double prediction) const override {
+    return std::copysign(delta_, prediction - target) - (prediction - target);
+  }
 
  private:
   double delta_;

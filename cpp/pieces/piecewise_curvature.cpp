@@ -139,13 +139,20 @@ double PiecewiseCurvature::drift(const Curvature& earlier) const {
   return l2_ == before.l2_ ? objective_.drift(x_, before.x_) : kInfinity;
 }
 
+double PiecewiseCurvature::kept_across_kinks(const Point& point, double gap,
+                                             const Preconditioner& of_this) const {
+  return objective_.loss().has_kinks() ? kept_at(point.x, of_this, gap) : 1;
+}
+
 // The same test as LinearCurvature::kept_of.
-double PiecewiseCurvature::kept_at(const Vector& there, const Preconditioner& of_this) const {
+double PiecewiseCurvature::kept_at(const Vector& there, const Preconditioner& of_this,
+                                   double gap) const {
   if (objective_.loss().is_quadratic() || of_this.limit_needs_only_penalty()) return 1;
   Question lost;
   lost.topic = Question::Topic::kLost;
   lost.x = there;
   lost.anchor = x_;
+  lost.gap = gap;
   if (!of_this.is_factor()) return objective_.ask(lost).scalars[Reply::kChange] > 0 ? 0 : 0.5;
   const double share = largest_share_lost(std::move(lost), of_this);
   if (share > 0.5) objective_.distrust_anchor();

@@ -16,11 +16,13 @@ class PiecewiseCurvature final : public Curvature {
   // A round reads every row anyway, so a "sampled" factor uses them all, one output at a time.
   PreconditionerPtr approximate(Approximation kind, double damping) override;
   double drift(const Curvature& earlier) const override;
+  double kept_across_kinks(const Point& point, double gap,
+                           const Preconditioner& of_this) const override;
 
   // Among some features, and all the outputs. With several of those it is not yet factored.
   CentredHessian centred_hessian(HessianPlan plan) const;
   // See Line::curvature_kept.
-  double kept_at(const Vector& there, const Preconditioner& of_this) const;
+  double kept_at(const Vector& there, const Preconditioner& of_this, double gap = 0) const;
 
  private:
   Question question(Question::Topic topic) const;

@@ -34,6 +34,7 @@ class Replier {
     } else if (question_.direction.size() > 0) {
       predictions_ += question_.step * design_.multiply(question_.direction, piece_.outputs());
     }
+    if (question_.gap > 0) piece_.cross_near_kinks(question_.gap, predictions_);
     LinearCurvature curvature(piece_, predictions_);
     switch (question_.topic) {
       case kEvaluate:

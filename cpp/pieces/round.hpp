@@ -45,6 +45,7 @@ struct Question {
   Vector direction;  // Empty for x itself.
   double step = 0;
   Vector anchor;
+  double gap = 0;  // If positive, rows that it could take across a kink count as lost.
   Vector probe;
   Matrix whitener;
   HessianPlan hessian;

@@ -306,6 +306,14 @@ double LinearCurvature::drift(const Curvature& earlier) const {
   return std::max(change(diagonal_, before.diagonal_), change(l2_, before.l2_));
 }
 
+double LinearCurvature::kept_across_kinks(const Point& point, double gap,
+                                          const Preconditioner& of_this) const {
+  if (!objective_.loss().has_kinks()) return 1;
+  Vector predictions = point.predictions;
+  if (!objective_.cross_near_kinks(gap, predictions)) return 1;
+  return LinearCurvature(objective_, std::move(predictions)).kept_of(*this, of_this);
+}
+
 double LinearCurvature::lost_since(const LinearCurvature& anchor, Index k) const {
   // A row that sits on a kink of its loss crosses it by rounding alone.
   const double move = std::abs(predictions_[k] - anchor.predictions_[k]);

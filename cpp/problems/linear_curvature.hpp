@@ -16,6 +16,8 @@ class LinearCurvature final : public Curvature {
   Matrix matrix() override;
   PreconditionerPtr approximate(Approximation kind, double damping) override;
   double drift(const Curvature& earlier) const override;
+  double kept_across_kinks(const Point& point, double gap,
+                           const Preconditioner& of_this) const override;
 
   // The curvature of one prediction that is missing from half of what it was at `anchor`, doubled.
   double lost_since(const LinearCurvature& anchor, Index k) const;

@@ -135,6 +135,20 @@ Vector LinearObjective::predictions(const Vector& x) {
   return result;
 }
 
+bool LinearObjective::cross_near_kinks(double gap, Vector& predictions) const {
+  bool has_crossed = false;
+  for (Index i = 0; i < samples(); ++i) {
+    const double move = loss_->to_kink(samples_.target[i], predictions[i]);
+    if (!(0.5 * weight(i) * square(move) <= gap)) continue;
+    double curvature = 0;
+    loss_->curvature({1, samples_.target + i, &predictions[i]}, &curvature);
+    if (curvature == 0) continue;
+    predictions[i] += 2 * move;
+    has_crossed = true;
+  }
+  return has_crossed;
+}
+
 Vector LinearObjective::safe_curvatures(const Vector& predictions) const {
   Vector result(samples());
   const auto visitor = [&](Range rows, double* slopes) {

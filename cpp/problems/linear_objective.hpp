@@ -51,6 +51,9 @@ class LinearObjective final : public LinearForm {
   void batch_slopes(IndexSpan rows, Index batch_size, double* values, double* curvatures) const;
 
   Vector predictions(const Vector& x);
+  // Mirrors in its kink each curved row that can reach it at a cost of at most `gap`. Returns
+  // whether there was one.
+  bool cross_near_kinks(double gap, Vector& predictions) const;
   // The loss's safe curvature on each row, times the row's weight.
   Vector safe_curvatures(const Vector& predictions) const;
   double mean_curvature(const Vector& x) override { return safe_curvatures(predictions(x)).sum(); }

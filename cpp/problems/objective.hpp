@@ -40,6 +40,11 @@ class Curvature {
 
   // The relative change since an earlier curvature of the same objective.
   virtual double drift(const Curvature& /*earlier*/) const { return kInfinity; }
+  // As Line::curvature_kept, at `point`, if the rows that `gap` could take across a kink went.
+  virtual double kept_across_kinks(const Point& /*point*/, double /*gap*/,
+                                   const Preconditioner& /*of_this*/) const {
+    return 1;
+  }
 
  protected:
   Index size_;

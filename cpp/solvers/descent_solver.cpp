@@ -78,14 +78,19 @@ void DescentSolver::confirm_gap(Line& line, double step, const Point& reached, d
 
   // Look a step further still, where a row on its way out has clearly gone.
   // One that has faded beyond the factor's resolution has not thereby come back.
-  const double kept =
-      masked && preconditioner_->is_singular
-          ? 0
-          : line.curvature_kept(2 * std::max(step, 1.0), *anchor_, *preconditioner_);
+  double kept = masked && preconditioner_->is_singular
+                    ? 0
+                    : line.curvature_kept(2 * std::max(step, 1.0), *anchor_, *preconditioner_);
   masked = kept < kLeastKept && (is_fresh || masked);
   if (kept < kLeastKept) {
     is_stale_ = true;
     return;
+  }
+  // A step by a stale or sampled factor need not show a row that is about to cross a kink. Further
+  // steps settle where it belongs.
+  if (preconditioner_->is_factor()) {
+    kept = std::min(kept, anchor_->kept_across_kinks(reached, limit, *preconditioner_));
+    if (kept < 0.2 * kLeastKept) return;
   }
   // The step just taken tests the limit against the true objective.
   const double decrease = point_.value - reached.value - 100 * kEpsilon * std::abs(point_.value);
