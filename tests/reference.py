@@ -235,6 +235,13 @@ def assert_optimal(reference, result, tol=1e-8, optimum=None):
     assert gap >= -1e-8 - blur, f"the reference fell short: {report}"
 
 
+def levels(rng, rows, categories, width):
+    """One-hot columns, `width` for each category, of which the later ones are rare."""
+    columns = (width * rng.random((rows, categories)) ** 3).astype(int) + width * np.arange(categories)
+    starts = categories * np.arange(rows + 1)
+    return sparse.csr_array((np.ones(columns.size), columns.ravel(), starts), (rows, categories * width))
+
+
 def word_counts(rows, words, classes, seed=0):
     """Documents whose lengths span three decades, a tenth of them wrongly labelled."""
     rng = np.random.default_rng(seed)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import Reference, assert_optimal
+from reference import Reference, assert_optimal, levels
 from scipy import optimize, sparse, special
 
 import sgfast as sg
@@ -34,6 +34,20 @@ def test_a_weak_squared_hinge_takes_few_steps(shape):
     reference = Reference(X, y, "squared_hinge", l2=0.01 / len(y), intercept=False)
     result = sg.minimize(reference.model(), max_iter=70)
     assert_optimal(reference, result, optimum=squared_hinge_optimum(X, y, reference.l2))
+
+
+@pytest.mark.parametrize("method", [sg.LBFGS("sampled"), sg.NewtonCG()], ids=repr)
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_rare_level_just_inside_the_margin_hides_no_gain(is_streamed, method):
+    rng = np.random.default_rng(456)
+    rows = int(rng.integers(100, 500))
+    X = levels(rng, rows, categories=6, width=12)
+    signal = X @ rng.normal(size=72)
+    y = np.sign(signal - signal.mean() + rng.logistic(size=rows))
+    arguments = {"loss": "squared_hinge", "l2": 10 ** rng.uniform(-6, -2) / rows}
+    reference = Reference(X, y, **arguments)
+    problem = sg.LinearModel.from_chunks(lambda: [(X, y)], **arguments) if is_streamed else reference.model()
+    assert_optimal(reference, sg.minimize(problem, method))
 
 
 @pytest.mark.parametrize("loss", ["squared_hinge", "logistic"])
