@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import LOSSES, SMOOTH_LOSSES, Reference, assert_optimal, draw_targets, small_problem
+from reference import LOSSES, SMOOTH_LOSSES, Reference, assert_optimal, draw_targets, levels, small_problem
 from scipy import sparse
 
 import sgfast as sg
@@ -291,6 +291,26 @@ def test_an_exact_fit_but_for_zeros_that_are_separable():
     X = [[0, 1, 0], [0, 0, 1], [0, 2, -2], [1, 0, 0], [1, -1, 1]]
     reference = Reference(X, [0.8, 0, 1.1, 0, 0], "tweedie", sample_weight=[1, 3, 1, 2, 2])
     assert_no_optimum(reference.model(), "separable")
+
+
+@pytest.mark.parametrize("has_exposure", [False, True])
+def test_counts_with_a_coefficient_for_each_row(has_exposure):
+    rng = np.random.default_rng(0)
+    X = levels(rng, rows=300, categories=5, width=600)
+    offset = rng.normal(size=300) if has_exposure else None
+    problem = sg.LinearModel(X, rng.poisson(1, 300), loss="poisson", offset=offset)
+    assert_no_optimum(problem, "zeros are separable")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_levels_that_some_class_never_has_leave_usable_coefficients(seed):
+    rng = np.random.default_rng(seed)
+    X = levels(rng, rows=700, categories=3, width=40)
+    y = (X @ rng.normal(size=(120, 4)) + rng.logistic(size=(700, 4))).argmax(axis=1)
+    with pytest.warns(sg.ConvergenceWarning, match="separable"):
+        result = sg.minimize(sg.LinearModel(X, y, loss="softmax"))
+    assert np.abs(result.x).max() < 1e6
+    assert Reference(X, y, "softmax").value(result.x) == pytest.approx(result.fun, rel=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -37,6 +37,18 @@ double largest_share(const Design& rows, const Vector& weights, Index outputs,
   return share;
 }
 
+// 1 - p, for rows of probabilities. Near 1 a subtraction would leave 0, while the slope is not 0.
+Eigen::ArrayXd complement(const Span& p, Index classes) {
+  constexpr double kFewDigits = 1e-9;
+  Eigen::ArrayXd rest = 1 - p;
+  for (Index k = 0; k < p.size(); ++k) {
+    if (rest[k] > kFewDigits) continue;
+    const Index before = k % classes;
+    rest[k] = p.segment(k - before, before).sum() + p.segment(k + 1, classes - before - 1).sum();
+  }
+  return rest;
+}
+
 // With no `curved` rows given, it takes them all.
 std::shared_ptr<KernelFactor> kernel_factor(LinearObjective& objective, const Vector& weights,
                                             const std::optional<RowSample>& curved) {
@@ -87,7 +99,7 @@ LinearCurvature::LinearCurvature(LinearObjective& objective, Vector predictions,
     objective.loss().curvature(
         {rows.size(), objective.data().target + rows.begin, predictions_.data() + first}, scratch);
     diagonal = values;
-    if (outputs > 1) diagonal.array() *= 1 - values;
+    if (outputs > 1) diagonal.array() *= complement(values, outputs);
     objective.weigh(rows, outputs, diagonal.data());
     return Sums(0, 0);
   };

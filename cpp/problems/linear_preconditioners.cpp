@@ -176,7 +176,9 @@ void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
     });
   };
   in_tiles([&](Index j, Index rows) {
-    common.segment(j, rows) = slopes.middleRows(j, rows).rowwise().mean();
+    // Without a penalty the mean is rounding error, which would swamp a class that has faded.
+    common.segment(j, rows) =
+        (l2.segment(j, rows).array() > 0).select(slopes.middleRows(j, rows).rowwise().mean(), 0);
     steps.middleRows(j, rows) = slopes.middleRows(j, rows).colwise() - common.segment(j, rows);
   });
   parallel_ranges(classes, classes * work, [&](Range mine) {
