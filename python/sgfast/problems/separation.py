@@ -66,7 +66,7 @@ def shown_by_run(model: LinearModel, value: float, is_masked: bool) -> str | Non
 
 
 def _interpolates_counts(model: LinearModel, value: float) -> bool:
-    """With a coefficient for each row, so close a fit is no coincidence, and the zeros' means fall for ever."""
+    """With a coefficient for each row, so close a fit is no coincidence."""
     loss, y = model.loss, model._y
     if not (isinstance(loss, Tweedie) and model._is_unpenalised and model.size >= model.n_samples):
         return False
