@@ -3,6 +3,7 @@
 #include "data/columns.hpp"
 #include "data/compress.hpp"
 #include "data/inspect.hpp"
+#include "data/strided.hpp"
 
 namespace sgfast {
 namespace {
@@ -41,15 +42,35 @@ Design csr_design(const py::array& values, const py::array& columns, const py::a
   });
 }
 
-void interleave(const std::vector<py::array>& columns, py::array destination) {
-  with_value_type(destination, [&](auto value) {
-    std::vector<const decltype(value)*> sources;
-    sources.reserve(columns.size());
-    for (const py::array& column : columns) sources.push_back(items(column, value));
+Strand first_column(const py::array& array) {
+  const auto strand = [&](auto item) {
+    return Strand{items(array, item), array.strides(0) / array.itemsize()};
+  };
+  if (array.dtype().kind() == 'f') return with_value_type(array, strand);
+  const bool is_wide = array.itemsize() > 2;
+  if (array.dtype().kind() == 'i') {
+    return is_wide ? with_item_type<std::int64_t, std::int32_t>(array, strand)
+                   : with_item_type<std::int16_t, std::int8_t>(array, strand);
+  }
+  return is_wide ? with_item_type<std::uint64_t, std::uint32_t>(array, strand)
+                 : with_item_type<std::uint16_t, std::uint8_t>(array, strand);
+}
+
+StridedMatrix strided_array(const py::array& array) {
+  return {first_column(array), array.strides(1) / array.itemsize(), array.shape(0), array.shape(1)};
+}
+
+StridedMatrix strided_columns(const py::tuple& columns) {
+  std::vector<Strand> strands;
+  for (const py::handle column : columns) strands.push_back(first_column(column.cast<py::array>()));
+  return {std::move(strands), static_cast<Index>(py::len(columns[0]))};
+}
+
+std::pair<double, double> copy_strided(const StridedMatrix& matrix, py::array destination) {
+  return with_value_type(destination, [&](auto value) {
     auto* const rows = static_cast<decltype(value)*>(destination.mutable_data());
-    const Index count = destination.shape(0);
     const py::gil_scoped_release release;
-    interleave_columns(sources, count, rows);
+    return matrix.copy_to(rows);
   });
 }
 
@@ -99,7 +120,12 @@ void bind_data(py::module_& module) {
   });
   module.def("renumber_columns", renumber);
   module.def("compress_rows", compress);
-  module.def("interleave_columns", interleave);
+
+  py::class_<StridedMatrix>(module, "StridedMatrix")
+      .def(py::init(&strided_columns), py::keep_alive<1, 2>())
+      .def(py::init(&strided_array), py::keep_alive<1, 2>())
+      .def("copy_to", copy_strided)
+      .def("multiply", &StridedMatrix::multiply, ReleaseGil());
 
   py::class_<ColumnMoments>(module, "ColumnMoments")
       .def_readonly("total", &ColumnMoments::total)

@@ -5,6 +5,7 @@
 #include "data/widening.hpp"
 #include "linalg/factor.hpp"
 #include "losses/against_rest.hpp"
+#include "losses/classes.hpp"
 #include "losses/dead_zone.hpp"
 #include "problems/linear_preconditioners.hpp"
 #include "problems/running_moments.hpp"
@@ -77,6 +78,8 @@ void bind_estimators(py::module_& module) {
              [](const std::shared_ptr<Loss>& binary, double other_target, Index first, Index end) {
                return against_rest_loss(binary, other_target, {first, end});
              });
+  module.def("class_probabilities", class_probabilities, ReleaseGil());
+  module.def("best_classes", best_classes, ReleaseGil());
   module.def("make_room", make_room, ReleaseGil());
   py::class_<RunningMoments>(module, "RunningMoments")
       .def(py::init<Vector, Vector, RunningMoments::Flags>(), py::arg("mean"), py::arg("variance"),

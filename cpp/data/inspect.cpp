@@ -122,27 +122,6 @@ Indices renumber_columns(std::span<const Position> columns, Index features, Inde
   return kept;
 }
 
-template <class Value>
-void interleave_columns(const std::vector<const Value*>& columns, Index rows, Value* destination) {
-  constexpr Index kTileRows = 512;
-  constexpr Index kTileColumns = 8;
-  const Index features = std::ssize(columns);
-  parallel_ranges(rows, 0.5 * rows * features, [&](Range mine) {
-    for (Index top = mine.begin; top < mine.end; top += kTileRows) {
-      const Index bottom = std::min(top + kTileRows, mine.end);
-      in_chunks<kTileColumns>(0, features, [&](auto width, Index left) {
-        const Value* sources[width];
-        std::copy_n(columns.begin() + left, width, sources);
-        for (Index i = top; i < bottom; ++i) {
-          Value entries[width];
-          for (int j = 0; j < width; ++j) entries[j] = sources[j][i];
-          std::copy_n(entries, width, destination + i * features + left);
-        }
-      });
-    }
-  });
-}
-
 template std::pair<double, double> magnitude_range(const double*, Index);
 template std::pair<double, double> magnitude_range(const float*, Index);
 template bool is_canonical(const std::int32_t*, const std::int32_t*, Index, Index);
@@ -151,7 +130,5 @@ template Indices renumber_columns(std::span<const std::int32_t>, Index, IndexSpa
                                   std::int32_t*);
 template Indices renumber_columns(std::span<const std::int64_t>, Index, IndexSpan, Index,
                                   std::int64_t*);
-template void interleave_columns(const std::vector<const double*>&, Index, double*);
-template void interleave_columns(const std::vector<const float*>&, Index, float*);
 
 }  // namespace sgfast

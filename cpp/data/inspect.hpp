@@ -27,8 +27,4 @@ template <class Position>
 Indices renumber_columns(std::span<const Position> columns, Index features, IndexSpan also,
                          Index most, Position* places);
 
-// Copies a matrix held as separate columns into row order, a cache-sized tile at a time.
-template <class Value>
-void interleave_columns(const std::vector<const Value*>& columns, Index rows, Value* destination);
-
 }  // namespace sgfast

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 lazy from scipy.sparse import csr_array
 
 from ._native import core
-from ._validation import LARGEST, SMALLEST, describe, in_place, numeric_array
+from ._strided import Strided, float_type
+from ._validation import LARGEST, SMALLEST, Array, describe, in_place, numeric_array
 
 _FEWEST_TO_COMPRESS = 100_000  # Entries.
 _DENSEST_TO_COMPRESS = 0.12
@@ -78,8 +79,25 @@ class Matrix:
         return int(np.searchsorted(self.starts, entry, side="right")) - 1, int(self.columns[entry])
 
 
-def as_matrix(X: Any, checks_values: bool = True) -> Matrix:
-    if isinstance(X, Matrix):
+@dataclass(frozen=True)
+class _Unconverted:
+    """A CSC or COO matrix, whose conversion would take far longer than a product."""
+
+    X: Any
+    shape: tuple[int, int]
+
+    def times(self, table: Array) -> Array:
+        products = self.X @ table[:-1]
+        products += table[-1]
+        return products.astype(np.float64, copy=False)
+
+
+type Operand = Matrix | Strided | _Unconverted
+
+
+def as_operand(X: Any) -> Operand:
+    """X for one product with `times`, so not copied if that can be helped. Its values are not checked."""
+    if isinstance(X, Strided):
         return X
     is_sparse = hasattr(X, "tocsr")
     if not is_sparse:
@@ -88,34 +106,32 @@ def as_matrix(X: Any, checks_values: bool = True) -> Matrix:
         raise ValueError(f"X must have two dimensions, (rows, features), not shape {X.shape}")
     if 0 in X.shape:
         raise ValueError(f"X is empty: its shape is {X.shape}")
-    matrix = _csr(X) if is_sparse else Matrix(X.shape, _row_ordered(X))
-    if checks_values:
-        check_values(matrix)
+    if not is_sparse:
+        is_viewable = X.flags.c_contiguous and X.flags.aligned and X.dtype == float_type(X.dtype)
+        return Matrix(X.shape, X) if is_viewable else Strided(X)
+    if X.format == "csr":
+        return _csr(X)
+    X = _with_checked_indices(X)
+    if X.format in ("csc", "coo") and len(numeric_array("X", X.data)) > X.shape[1]:
+        return _Unconverted(X, X.shape)
+    return _csr(X.tocsr())
+
+
+def as_matrix(X: Any) -> Matrix:
+    if isinstance(X, Matrix):
+        return X
+    operand = as_operand(X)
+    if isinstance(operand, Strided):
+        values, sizes = operand.in_row_order()
+        matrix = Matrix(operand.shape, values)
+    else:
+        matrix = operand if isinstance(operand, Matrix) else _csr(operand.X.tocsr())
+        sizes = core.magnitude_range(matrix.values)
+    _check_values(matrix, *sizes)
     return matrix
 
 
-def _float_type(dtype: np.dtype[Any]) -> type:
-    """The smaller type if it holds every value exactly."""
-    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
-
-
-def _row_ordered(X: NDArray[Any]) -> NDArray[Any]:
-    dtype = _float_type(X.dtype)
-    has_long_columns = X.strides[0] == X.itemsize and len(X) >= 1000 and not X.flags.c_contiguous
-    return interleaved(list(X.T)) if has_long_columns and X.dtype == dtype else in_place(X, dtype)
-
-
-def interleaved(columns: list[NDArray[Any]], dtype: type | None = None) -> NDArray[Any]:
-    """Columns side by side in row order, as floats or as another type of 4 or 8 bytes."""
-    dtype = dtype or _float_type(np.result_type(*{column.dtype for column in columns}))
-    rows: NDArray[Any] = np.empty((len(columns[0]), len(columns)), dtype)
-    core.interleave_columns([in_place(column, dtype) for column in columns], rows)
-    return rows
-
-
 def _csr(X: Any) -> Matrix:
-    if X.format != "csr":
-        X = _checked_conversion(X)
     values = numeric_array("X", X.data)
     if X.indices.dtype.kind not in "iu" or X.indptr.dtype.kind not in "iu":
         raise ValueError("X is a corrupt CSR matrix: its indices are not integers")
@@ -131,7 +147,7 @@ def _csr(X: Any) -> Matrix:
         raise ValueError("X is a corrupt CSR matrix: indptr does not match its shape, indices and data")
 
     starts, columns = in_place(indptr, index_type), in_place(X.indices[:stored], index_type)
-    values = in_place(values[:stored], _float_type(values.dtype))
+    values = in_place(values[:stored], float_type(values.dtype))
     matrix = Matrix((rows, features), values, columns, starts)
     if core.is_canonical(columns, starts, features):
         return matrix
@@ -148,8 +164,8 @@ def _csr(X: Any) -> Matrix:
     return _csr(tidy)
 
 
-def _checked_conversion(X: Any) -> Any:
-    """SciPy's converters trust their indices, and crash on bad ones."""
+def _with_checked_indices(X: Any) -> Any:
+    """SciPy's converters and products trust their indices, and crash on bad ones."""
     try:
         if hasattr(X, "check_format"):
             copy.copy(X).check_format(full_check=True)
@@ -159,11 +175,10 @@ def _checked_conversion(X: Any) -> Any:
             )
     except ValueError as error:
         raise ValueError(f"X is a corrupt {X.format.upper()} matrix: {error}") from None
-    return X.tocsr()
+    return X
 
 
-def check_values(matrix: Matrix) -> None:
-    largest, smallest = core.magnitude_range(matrix.values)
+def _check_values(matrix: Matrix, largest: float, smallest: float) -> None:
     if not largest <= LARGEST:
         flat = matrix.values.reshape(-1)
         entry = int(np.argmax(~(np.abs(flat) <= np.float64(LARGEST))))

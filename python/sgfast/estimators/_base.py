@@ -17,13 +17,14 @@ from sklearn.utils.validation import check_is_fitted
 from .. import inference
 from .._driver import solve, warn
 from .._limits import Limits
-from .._matrix import Matrix, check_values
+from .._matrix import Matrix
 from .._threads import using_threads
 from .._validation import Array, choice, finite_array, integer, number
 from .._watcher import Watcher
 from ..automatic import is_quicker_cold
 from ..losses import Loss
 from ..methods import Method
+from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ..problems.narrowing import Narrowing
 from ..problems.row_space import with_row_space
@@ -263,19 +264,20 @@ class LinearEstimator(DataReader):
             check_is_fitted(self)
         offset, shape = self._checked_offset(offset), self._coef_shape
         with using_threads():
-            features = self._features(X, checks_values=False)
+            features = self._features(X, is_operand=True)
             if features.shape[1] != shape[-1]:
                 raise ValueError(f"X has {features.shape[1]} features, but coef_ has {shape[-1]}")
-            if not isinstance(features, Matrix):
+            if is_dask(features):
                 return _lazy.scores(features, self._table(), offset)
             # A few sparse rows need few of the coefficients.
-            is_few = features.is_sparse and 0 < features.values.size < (math.prod(shape) - 20_000) / 5
+            is_csr = isinstance(features, Matrix) and features.is_sparse
+            is_few = is_csr and 0 < features.values.size < (math.prod(shape) - 20_000) / 5
             narrow, stored = features.narrowed() if is_few else (features, None)
             table = self._table(features=stored)
             scores = narrow.times(table)
             # A bad entry shows in its row's scores, which saves a pass, unless the product was skipped.
             if not (np.isfinite(scores).all() and table[:-1].any()):
-                check_values(features)
+                self._features(X)
         if offset is not None:
             shape = scores.shape if offset.shape == scores.shape else scores.shape[:1]
             scores += finite_array("offset", offset, shape).reshape(len(scores), -1)

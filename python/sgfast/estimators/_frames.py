@@ -1,16 +1,20 @@
 """pandas and Polars frames as matrices: numbers as they are, and a sparse indicator for each level."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 lazy from scipy.sparse import csr_array
 
-from .._matrix import Matrix, as_matrix, interleaved
+from .._matrix import Matrix, Operand, as_matrix, as_operand
+from .._strided import Strided, float_type, interleaved
 
 # The levels of each categorical column, by its position.
 type Levels = dict[int, list[Any]]
+
+_SHORT = 10_000  # A column of fewer rows is quicker to copy than to ask a frame for.
 
 
 def frame_library(X: Any) -> str | None:
@@ -28,33 +32,45 @@ class Frame:
     """
 
     def __init__(self, X: Any, declared: bool = False) -> None:
-        self.names = list(X.columns)
         self.shape = X.shape
         if 0 in self.shape:
             raise ValueError(f"X is empty: its shape is {self.shape}")
-        is_pandas = frame_library(X) == "pandas"
-        series = [column for _, column in X.items()] if is_pandas else X.get_columns()
-        read = _read_pandas if is_pandas else _read_polars
-        parts = [read(column, declared) for column in series]
-        self._columns = [values for values, _ in parts]
+        self._native, self._declared, self._is_pandas = X, declared, frame_library(X) == "pandas"
+        self.names: list[Any] = X.columns.tolist() if self._is_pandas else X.columns
+        self._whole = _whole_pandas(X) if self._is_pandas else _whole_polars(X)
+        parts = self._parts if self._whole is None else []
         self.levels: Levels = {j: levels for j, (_, levels) in enumerate(parts) if levels is not None}
-        self._native = X
 
-    def encode(self, levels: Levels, references: Sequence[int]) -> Matrix:
-        """The matrix with a feature for each of `levels`, bar the first in the `references` columns."""
-        for j in levels.keys() ^ self.levels.keys():
-            then, now = ("categories", "numbers") if j in levels else ("numbers", "categories")
-            raise ValueError(f"column {self.names[j]!r} held {then} during fit, but now holds {now}")
+    @cached_property
+    def _parts(self) -> list[tuple[NDArray[Any], list[Any] | None]]:
+        if self._is_pandas:
+            return [_read_pandas(column, self._declared) for _, column in self._native.items()]
+        return [_read_polars(column, self._declared) for column in self._native.get_columns()]
+
+    @property
+    def _columns(self) -> list[NDArray[Any]]:
+        return [values for values, _ in self._parts]
+
+    def matrix(self, levels: Levels, references: Sequence[int]) -> Matrix:
+        """With a feature for each of `levels`, bar the first in the `references` columns."""
+        encoded = self._encoded(levels, references)
         try:
-            return as_matrix(self._sparse(levels, references) if levels else self._dense())
+            return as_matrix(encoded)
         except ValueError:
             self._refuse_missing_numbers()
             raise
 
-    def _dense(self) -> NDArray[Any]:
-        if all(column.dtype == self._columns[0].dtype and not column.flags.forc for column in self._columns):
-            return self._native.to_numpy()  # The frame wraps an array that is already in row order.
-        return interleaved(self._columns)
+    def operand(self, levels: Levels, references: Sequence[int]) -> Operand:
+        """The same, unchecked."""
+        return as_operand(self._encoded(levels, references))
+
+    def _encoded(self, levels: Levels, references: Sequence[int]) -> Any:
+        for j in levels.keys() ^ self.levels.keys():
+            then, now = ("categories", "numbers") if j in levels else ("numbers", "categories")
+            raise ValueError(f"column {self.names[j]!r} held {then} during fit, but now holds {now}")
+        if levels:
+            return self._sparse(levels, references)
+        return Strided(self._columns) if self._whole is None else self._whole
 
     def _sparse(self, levels: Levels, references: Sequence[int]) -> Any:
         """Every row stores one entry for each column, which is 0 for a reference level."""
@@ -76,8 +92,9 @@ class Frame:
         if not width:
             raise ValueError("X has no feature, because each of its columns has just one level")
         starts = np.arange(0, rows * len(values) + 1, len(values), dtype=index_type)
-        entries = interleaved(values).ravel(), interleaved(places, index_type).ravel(), starts
-        return csr_array(entries, shape=(rows, width))
+        # Floats of the same size are copied bit for bit.
+        columns = interleaved([place.view(f"f{place.itemsize}") for place in places]).view(index_type)
+        return csr_array((interleaved(values).ravel(), columns.ravel(), starts), shape=(rows, width))
 
     def _ranks(self, j: int, known: list[Any]) -> NDArray[np.intp]:
         """Where each of this frame's levels of column j comes among the `known` ones."""
@@ -115,6 +132,25 @@ def _empty_cell(name: Any, row: int) -> ValueError:
 
 def _unusable(name: Any, kind: Any) -> TypeError:
     return TypeError(f"column {name!r} must hold numbers, strings or categories, not {kind} values")
+
+
+def _whole_pandas(X: Any) -> NDArray[Any] | None:
+    """A frame of plain numbers as one array, if it is short or already is one."""
+    dtypes = set(X.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return None
+    if len(X) < _SHORT:
+        return X.to_numpy(float_type(np.result_type(*dtypes)))
+    head = X.iloc[:1]
+    return X.to_numpy() if np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
+
+
+def _whole_polars(X: Any) -> NDArray[Any] | None:
+    """Nulls come out as NaN."""
+    import polars as pl
+
+    is_plain = len(X) < _SHORT and set(X.dtypes) <= {pl.Float64(), pl.Float32(), pl.Int64(), pl.Int32()}
+    return X.to_numpy() if is_plain else None
 
 
 def _read_pandas(column: Any, declared: bool) -> tuple[NDArray[Any], list[Any] | None]:

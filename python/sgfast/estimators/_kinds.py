@@ -10,13 +10,15 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from .._native import core
+from .._threads import using_threads
 from .._validation import Array, finite_array
 from ..losses import softmax
 from ..pieces.dask_input import as_blocks, distinct, is_dask, map_rows
 from ..problems import LinearModel
 from . import _lazy
 from ._base import LinearEstimator, parameters
-from ._labels import class_numbers, class_weights, distinct_labels
+from ._labels import class_numbers, class_weights, distinct_labels, factorized
 from ._reading import Data
 
 
@@ -78,15 +80,17 @@ class Classifier(ClassifierMixin, LinearEstimator):
         return self
 
     def _targets(self, y: Any, rows: int, reset: bool) -> Array:
+        codes, y = factorized(y)
         y = _one_column(y)
-        if len(y) != rows:
-            raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
+        if (count := len(y if codes is None else codes)) != rows:
+            raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {count}")
         labels = distinct_labels(y)
         if reset:
             self._set_classes(labels)
         elif unknown := set(labels.tolist()) - set(self.classes_.tolist()):
             raise ValueError(f"y has labels that are not among the classes: {sorted(unknown)[:5]}")
-        return class_numbers(y, self.classes_)
+        numbers = class_numbers(y, self.classes_)
+        return numbers if codes is None else numbers.take(codes)
 
     def _lazy_targets(self, y: Any, reset: bool) -> Any:
         if not is_dask(y):
@@ -121,8 +125,5 @@ class Classifier(ClassifierMixin, LinearEstimator):
 
 
 def _best_labels(classes: Any, scores: Array) -> Any:
-    return classes[best_classes(scores)]
-
-
-def best_classes(scores: Array) -> Any:
-    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
+    with using_threads():
+        return classes.take(core.best_classes(scores))

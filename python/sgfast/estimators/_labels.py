@@ -14,6 +14,12 @@ from .._validation import Array, finite_array, nonnegative_array
 _FEW = 10_000
 
 
+def factorized(y: Any) -> tuple[NDArray[np.intp] | None, Any]:
+    """A long pandas column of names as codes, and the few that they stand for. Any other y has no codes."""
+    is_named = hasattr(y, "factorize") and y.ndim == 1 and y.dtype.name in ("category", "str", "string")
+    return y.factorize(use_na_sentinel=False) if is_named and len(y) > _FEW / 10 else (None, y)
+
+
 def distinct_labels(y: NDArray[Any]) -> NDArray[Any]:
     if y.dtype.kind in "biuf":
         # Sorting can outlast a whole fit.
@@ -40,6 +46,9 @@ def class_numbers(y: NDArray[Any], classes: NDArray[Any]) -> Array:
     """Every label must be among the sorted `classes`."""
     if len(classes) == 2:
         return (y == classes[1]).astype(np.float64)
+    if y.dtype.kind == "O":  # A search would compare each label several times, in Python.
+        numbers = {label: k for k, label in enumerate(classes)}
+        return np.fromiter(map(numbers.__getitem__, y), np.float64, len(y))
     are_numbers = classes.dtype.kind == "i" and classes[0] == 0 and classes[-1] == len(classes) - 1
     return (y if are_numbers else np.searchsorted(classes, y)).astype(np.float64)
 

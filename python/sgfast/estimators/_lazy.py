@@ -61,7 +61,7 @@ def encoded(X: Any, levels: Levels, references: list[int]) -> Any:
 
 
 def _encoded_partition(levels: Levels, references: list[int], width: int, partition: Any) -> Any:
-    return Frame(partition).encode(levels, references).as_array() if len(partition) else np.empty((0, width))
+    return Frame(partition).matrix(levels, references).as_array() if len(partition) else np.empty((0, width))
 
 
 def rows_of(name: str, data: Any) -> Any:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._matrix import interleaved
 from .._native import core
 from .._path import result_from_sums, scatter_path
 from .._scatter import RESOLUTION, ROUNDING, Scatter, centring_shift, net_targets, row_weights
+from .._strided import interleaved
 from .._validation import Array
 from .._variant import variant
 from ..automatic.dual_ascent import SPARSE_DUAL_PASSES
@@ -38,7 +38,7 @@ class Centred:
         self.model = model = models[0]
         self._design = model._matrix.design(True, model._rows)
         self.weights, self.l2 = row_weights(model), model._l2[: model.n_features]
-        self.targets = interleaved([net_targets(each) for each in models], np.float64).T
+        self.targets = interleaved([net_targets(each) for each in models]).T
         self.target_means = (
             model.intercept * np.einsum("kn,n->k", self.targets, self.weights) / model._total_weight
         )

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._matrix import as_matrix
+from .._matrix import as_matrix, as_operand
 from .._validation import Array, nonnegative_array
 from ..pieces.dask_input import is_dask
 from . import _lazy
@@ -89,10 +89,8 @@ class DataReader(BaseEstimator):
         weights = None if sample_weight is None else nonnegative_array("sample_weight", sample_weight, rows)
         return Data(features, self._targets(y, rows, reset and not is_chunk), weights, offset)
 
-    def _features(
-        self, X: Any, reset: bool = False, declared: bool = False, checks_values: bool = True
-    ) -> Any:
-        """A `Matrix`, or a Dask array for Dask input."""
+    def _features(self, X: Any, reset: bool = False, declared: bool = False, is_operand: bool = False) -> Any:
+        """A `Matrix` or an `Operand`, or a Dask array for Dask input."""
         is_plain = type(X) is np.ndarray or sparse.issparse(X)
         if is_plain and X.dtype.kind in "biuf" and X.ndim == 2 and 0 not in X.shape:
             # scikit-learn's check of names and widths would take longer than a small prediction.
@@ -107,15 +105,20 @@ class DataReader(BaseEstimator):
             return _lazy.encoded(X, *encoding)
         elif frame_library(X):
             frame = Frame(X, declared)
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return frame.encode(*self._encoding(frame.levels if reset else None, is_frame=True))
+            if reset or not self._was_fitted_on(frame.names):
+                validate_data(self, X, reset=reset, skip_check_array=True)
+            encoding = self._encoding(frame.levels if reset else None, is_frame=True)
+            return frame.operand(*encoding) if is_operand else frame.matrix(*encoding)
         else:
             given = X
             if not (sparse.issparse(X) or np.ma.isMaskedArray(X)):
                 X = check_array(X, ensure_all_finite=False, input_name="X")
             validate_data(self, given, reset=reset, skip_check_array=True)
         self._encoding({} if reset else None, is_frame=False)
-        return as_matrix(X, checks_values)
+        return as_operand(X) if is_operand else as_matrix(X)
+
+    def _was_fitted_on(self, names: list[Any]) -> bool:
+        return hasattr(self, "feature_names_in_") and self.feature_names_in_.tolist() == names
 
     def _encoding(self, new_levels: Levels | None, is_frame: bool) -> tuple[Levels, list[int]]:
         if new_levels is not None:

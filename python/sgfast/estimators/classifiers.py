@@ -8,6 +8,8 @@ import numpy as np
 from scipy import special
 
 from .. import losses
+from .._native import core
+from .._threads import using_threads
 from .._validation import Array, choice, number
 from ._base import mixed_penalty, parameters
 from ._kinds import Classifier
@@ -43,13 +45,8 @@ def strength_of(C: Any, total_weight: float) -> float:
 
 
 def _probabilities(scores: Array) -> Array:
-    if scores.shape[1] > 1:
-        return special.softmax(scores, axis=1)
-    odds = np.hstack([scores, -scores])
-    with np.errstate(over="ignore"):  # Several times quicker than `expit`.
-        np.exp(odds, out=odds)
-    odds += 1
-    return np.reciprocal(odds, out=odds)
+    with using_threads():
+        return core.class_probabilities(scores)
 
 
 def _log_probabilities(scores: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.metrics import get_scorer
 
+from .._native import core
 from .._path import strength_grid
 from .._scatter import row_weights
 from .._validation import Array, integer, number, numeric_array
@@ -15,7 +16,6 @@ from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ._base import parameters
 from ._folds import Fold
-from ._kinds import best_classes
 from ._reading import Data
 from ._search import CrossValidated, Search
 from .classifiers import LogisticClassifier, is_given, l1_share, strength_of
@@ -143,7 +143,7 @@ class LogisticRegressionCV(CrossValidated, LogisticClassifier):
             def score(x: Array) -> float:
                 if self.scoring == "neg_log_loss":
                     return -objective.value(x)
-                classes = best_classes(objective.predictions(x).reshape(-1, test.n_outputs))
+                classes = core.best_classes(objective.predictions(x).reshape(-1, test.n_outputs))
                 return np.average(classes == test._y, weights=weights)
 
             return score

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._matrix import as_matrix, interleaved
+from .._matrix import as_matrix
 from .._native import core
+from .._strided import interleaved
 from .._validation import Array, finite_array, nonnegative_array, numeric_array
 from ..losses import Loss, Softmax
 from ..problems.linear import LinearModel
