@@ -62,6 +62,7 @@ void bind_estimators(py::module_& module) {
   module.def("scatter", scatter_of);
   module.def("bordered_gram", bordered_gram, ReleaseGil());
   module.def("row_gram", row_gram, ReleaseGil());
+  module.attr("largest_factor") = kLargestFactor;
   py::class_<Factor>(module, "Cholesky")
       .def(py::init(
           [](const Matrix& lower, const Vector& sizes) { return cholesky(lower, sizes, 0); }))

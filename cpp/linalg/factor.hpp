@@ -7,6 +7,9 @@
 
 namespace sgfast {
 
+// The rows and columns beyond which no automatic choice forms a dense matrix.
+constexpr Index kLargestFactor = 6000;
+
 struct Factor {
   Vector scale;  // S. A coordinate of scale 0 is left out: every solution is 0 there.
   Matrix lower;  // L

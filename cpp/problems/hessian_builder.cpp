@@ -21,11 +21,6 @@ double face_floor(double curvature) {
   return curvature > kNull ? std::min(1.0, curvature / (100 * kEpsilon)) : 1;
 }
 
-double passes_per_gram(const Design& design, Index width) {
-  const double length = std::min<double>(design.row_length(), width);
-  return design.is_sparse() ? 4 + length / 4 : 2 + length / 46;
-}
-
 std::shared_ptr<CentredFactor> empty_factor(const LinearForm& objective, Frame frame,
                                             Index outputs) {
   auto factor = std::make_shared<CentredFactor>();
@@ -37,6 +32,11 @@ std::shared_ptr<CentredFactor> empty_factor(const LinearForm& objective, Frame f
 }
 
 }  // namespace
+
+double passes_per_gram(const Design& design, Index width) {
+  const double length = std::min<double>(design.row_length(), width);
+  return design.is_sparse() ? 4 + length / 4 : 2 + length / 46;
+}
 
 Frame frame_of(const LinearForm& objective, const ColumnMoments& moments, const Indices& features,
                Range eliminated) {
@@ -137,7 +137,7 @@ bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
   } else {
     factor.floor = std::min(1.0, curvature / weakest.eigenvalue);
     // Only least squares cannot do without QR, so other losses pay less for it.
-    const Index widest_qr = objective.loss().is_quadratic() ? 6000 : 1000;
+    const Index widest_qr = objective.loss().is_quadratic() ? kLargestFactor : 1000;
     return may_be_rough || factor.floor >= 0.5 || energy <= kNull ||
            objective.features() > widest_qr;
   }

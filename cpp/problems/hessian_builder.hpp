@@ -29,6 +29,9 @@ struct CentredHessian {
   double rounding = kEpsilon;  // This share of `sizes` keeps rounding from making it indefinite.
 };
 
+// What a Gram matrix of this width costs.
+double passes_per_gram(const Design& design, Index width);
+
 // The steps from sums over the rows to a factor, wherever the rows are.
 
 Frame frame_of(const LinearForm& objective, const ColumnMoments& moments, const Indices& features,

@@ -64,8 +64,20 @@ std::shared_ptr<KernelFactor> kernel_factor(LinearObjective& objective, const Ve
       objective, rows,
       shares ? objective.kernel().among(curved->rows) : Kernel::of(objective, rows),
       curved->reweigh(weights));
-  if (!shares) factor->cost += (2 + rows.rows() / 46.0) * rows.rows() / objective.samples();
+  if (!shares)
+    factor->cost += passes_per_gram(rows, rows.rows()) * rows.rows() / objective.samples();
   return factor;
+}
+
+// Null unless the rows near a margin are far fewer than the columns, and their factor is sharp.
+PreconditionerPtr factor_of_few_rows(LinearObjective& objective, const Vector& weights,
+                                     Index width) {
+  constexpr Index kNarrow = 100;
+  if (!objective.is_ridge() || width < kNarrow) return nullptr;
+  const auto curved = curved_rows(objective, weights, 0.8 * width);
+  if (!curved) return nullptr;
+  const auto factor = kernel_factor(objective, weights, curved);
+  return factor->is_sharp() ? factor : nullptr;
 }
 
 }  // namespace
@@ -216,14 +228,15 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
   const Index classes = objective_.outputs();
   const Range eliminated = classes == 1 || sampled ? objective_.eliminated_features() : Range();
   const Indices features = features_outside(eliminated, objective_.design());
-  const auto factor_of = [&](Index k) {
-    return objective_.builder(k)
-        .build(row_weights(k, damping), features, eliminated, sampled)
-        .factor;
+  const auto factor_of = [&](Index k, const Vector& weights) {
+    return objective_.builder(k).build(weights, features, eliminated, sampled).factor;
   };
   if (classes == 1) {
-    const auto by_rows = factor_of_few_rows(damping, std::ssize(features));
-    return by_rows ? by_rows : factor_of(0);
+    const Vector weights = row_weights(0, damping);
+    const bool is_lasting = damping == 1 || objective_.loss().is_quadratic();  // And often applied.
+    const auto by_rows =
+        is_lasting ? nullptr : factor_of_few_rows(objective_, weights, std::ssize(features));
+    return by_rows ? by_rows : factor_of(0, weights);
   }
   if (!sampled)
     return factor_coupled(coupled_hessian(objective_, *this, {features, {}}, damping, false))
@@ -239,7 +252,8 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
   const Index count = std::ssize(built);
   const int tasks = std::min<Index>(threads_for(count * objective_.design().work()), count);
   parallel(tasks, [&](int task) {
-    for (Index n = task; n < count; n += tasks) factors[built[n]] = factor_of(built[n]);
+    for (Index n = task; n < count; n += tasks)
+      factors[built[n]] = factor_of(built[n], row_weights(built[n], damping));
   });
   for (Index k = 0; k < classes; ++k) {
     if (leaders[k] == k) continue;
@@ -275,19 +289,8 @@ std::vector<ClassFactors::Group> LinearCurvature::group_factors(const Indices& f
     groups.push_back(
         {direction.normalized(), builder.build(curvatures, features, eliminated, true).factor});
   }
+  probabilities_ = Vector();  // An anchor lasts, and has no further use for them.
   return groups;
-}
-
-// Null unless the rows near a margin are far fewer than the columns, and their factor is sharp.
-PreconditionerPtr LinearCurvature::factor_of_few_rows(double damping, Index width) {
-  constexpr Index kNarrow = 100;
-  const bool is_lasting = damping == 1 || objective_.loss().is_quadratic();  // And often applied.
-  if (!objective_.is_ridge() || is_lasting || width < kNarrow) return nullptr;
-  const Vector weights = row_weights(0, damping);
-  const auto curved = curved_rows(objective_, weights, 0.8 * width);
-  if (!curved) return nullptr;
-  const auto factor = kernel_factor(objective_, weights, curved);
-  return factor->is_sharp() ? factor : nullptr;
 }
 
 bool LinearCurvature::is_constant() const {

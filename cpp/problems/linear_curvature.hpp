@@ -40,7 +40,6 @@ class LinearCurvature final : public Curvature {
   // For each class, the first whose block is so near its own that they may share a factor.
   Indices alike_classes() const;
   std::vector<ClassFactors::Group> group_factors(const Indices& features, Range eliminated);
-  PreconditionerPtr factor_of_few_rows(double damping, Index width);
   Vector damped(Vector weights, double damping) const;
 
   LinearObjective& objective_;

@@ -28,7 +28,7 @@ class RowModels final : public ModelSource {
     const double sweeps = linear_.loss().is_quadratic() && !design.is_sparse() ? 40 : 10;
     // Sparse columns stay in cache long after their matrix has left it.
     const double slowdown = design.is_sparse() ? std::max(core / 1000, 1.0) : 1;
-    return core <= kLargestGram &&
+    return core <= kLargestFactor &&
            beats_sweeps(forming + slowdown * features * square(core) / 40, sweeps * length);
   }
 
@@ -76,8 +76,6 @@ class RowModels final : public ModelSource {
   }
 
  private:
-  static constexpr double kLargestGram = 6000;
-
   // Compares the `work` of a matrix with sweeps over the columns: a few, which read `length`
   // entries of each row in all, or as many as they have been seen to need.
   bool beats_sweeps(double work, double length) const {
@@ -93,7 +91,7 @@ class RowModels final : public ModelSource {
     const double solving = square(count) * (80 + count / 60.0);
     // Classes slow each other's sweeps, and most where the matrix would be hard to solve with.
     const double fewest_sweeps = std::min(6.0 * linear_.outputs(), 60.0);
-    return count <= kLargestGram && beats_sweeps(forming, fewest_sweeps * length) &&
+    return count <= kLargestFactor && beats_sweeps(forming, fewest_sweeps * length) &&
            beats_sweeps(forming + solving, 200 * length);
   }
 

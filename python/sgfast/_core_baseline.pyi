@@ -13,6 +13,7 @@ type _Stored = NDArray[Any]  # C-ordered, with items of 4 or 8 bytes.
 compiler: str
 eigen_version: tuple[int, int, int]
 has_openmp: bool
+largest_factor: int
 
 def processors() -> int: ...
 def release_threads() -> None: ...

@@ -15,6 +15,7 @@ from ._threads import checked_threads, using_threads
 from ._validation import LARGEST, Array, finite_array, integer, number, refuse_rows
 from ._watcher import Watcher
 from .automatic import starts_with_dual
+from .automatic.stages import strongest_pull
 from .losses import hinge, squared
 from .methods import LBFGS, Method, Newton, ProxNewton
 from .methods.preconditioners import is_named
@@ -141,18 +142,17 @@ def _strongest(problem: LinearModel) -> float:
             * float((objective.moments().spread[l2 > 0] / l2[l2 > 0]).sum())
         )
 
-    is_held = problem._l1[: problem.n_features] > 0
+    l1 = problem._l1[: problem.n_features]
+    is_held = l1 > 0
     margin = 1e-10  # For the error in `null`, which could free the first coefficient.
     if problem.loss == hinge:  # It has no one gradient there, but no row's slope exceeds 1.
         moments = objective.moments()
         pulls = np.sqrt(moments.spread + (not problem.intercept) * moments.mean**2)
-    else:
-        if problem.loss != squared or not is_held.all():
-            held = problem._with_penalty(0.0, LARGEST * is_held)
-            null, margin = drive(held._automatic_run(Settings(tol=1e-12)), None, Watcher()).x, 1e-5
-        gradient = problem._with_penalty(0.0, 0.0).gradient(null).reshape(-1, problem.n_outputs)
-        pulls = np.abs(gradient[: problem.n_features]).max(axis=1)
-    return float((pulls[is_held] / problem._l1[: problem.n_features][is_held]).max()) * (1 + margin)
+        return float((pulls[is_held] / l1[is_held]).max()) * (1 + margin)
+    if problem.loss != squared or not is_held.all():
+        held = problem._with_penalty(0.0, LARGEST * is_held)
+        null, margin = drive(held._automatic_run(Settings(tol=1e-12)), None, Watcher()).x, 1e-5
+    return strongest_pull(problem, null) * (1 + margin)
 
 
 def suits_scatter(problem: LinearModel, fits: int) -> bool:
@@ -200,9 +200,8 @@ def fits_along(
     for strength in strengths[len(points) :]:
         run: Run
         if reusable is not None and strength > 0:
-            # The run's problem keeps its old penalty: the run asks it only which features have one.
             run = reusable
-            run.objective.set_penalty(strength * problem._l2, strength * problem._l1)
+            run.scale_penalty(problem, strength)
             _restart(run, _forecast(problem, strengths, points, guide), points[-1])
         else:
             model = problem._with_penalty(strength * problem.l2, strength * problem.l1)

@@ -79,7 +79,7 @@ def _with_l1(problem: LinearModel, settings: Settings) -> Method:
     """Stages spare it large singular faces, which cost most where they are factored."""
     is_dense, rows_per_column = not problem._matrix.is_sparse, 4 if problem.loss == squared_hinge else 2.5
     if is_dense and may_be_separable(problem, settings, rows_per_column):
-        return by_stages(ProxNewton(), strongest_pull(problem) / 10, 3)
+        return by_stages(ProxNewton(), strongest_pull(problem, problem._head_start()) / 10, 3)
     return ProxNewton()
 
 

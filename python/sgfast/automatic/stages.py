@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 
+from .._validation import Array
 from ..losses import Softmax, logistic, squared_hinge
 from ..methods import Method
 from ..problems import LinearModel
@@ -42,8 +43,8 @@ def by_stages(method: Method, strength: float, ratio: float) -> Method:
     return _ByStages(method, strength, ratio) if 10 < strength < _WEAKEST else method
 
 
-def strongest_pull(problem: LinearModel) -> float:
-    """About the multiple of l1 that holds every coefficient at 0."""
-    slopes = problem._objective().evaluate(problem._head_start()).gradient.reshape(-1, problem.n_outputs)
+def strongest_pull(problem: LinearModel, null: Array) -> float:
+    """The multiple of l1 that holds its coefficients at 0, if the others are those of `null`."""
+    slopes = problem._objective().evaluate(null).gradient.reshape(-1, problem.n_outputs)
     l1 = problem._l1[:, None]
     return float(np.divide(np.abs(slopes), l1, out=np.zeros(slopes.shape), where=l1 > 0).max())

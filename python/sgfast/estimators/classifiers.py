@@ -44,7 +44,7 @@ def strength_of(C: Any, total_weight: float) -> float:
     )
 
 
-def _probabilities(scores: Array) -> Array:
+def probabilities(scores: Array) -> Array:
     with using_threads():
         return core.class_probabilities(scores)
 
@@ -65,7 +65,7 @@ class LogisticClassifier(Classifier):
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """The probability of each of `classes_`."""
-        return by_rows(_probabilities, self._scores(X, offset))
+        return by_rows(probabilities, self._scores(X, offset))
 
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
         """The logarithm of `predict_proba`, which stays finite where that underflows."""

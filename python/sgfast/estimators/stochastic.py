@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 from sklearn.utils.metaestimators import available_if
 
 from .. import losses
@@ -19,6 +18,7 @@ from ._dead_zone import DeadZone
 from ._kinds import Classifier, Regressor
 from ._lazy import by_rows
 from ._reading import Data
+from .classifiers import probabilities
 
 _RESIDUAL_LOSSES = "squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"
 _MARGIN_LOSSES: dict[str, losses.Loss] = {
@@ -31,9 +31,11 @@ _MARGIN_LOSSES: dict[str, losses.Loss] = {
 
 
 def _shares(loss: str, scores: Array) -> Array:
-    scores = scores * [-1, 1] if scores.shape[1] == 1 else scores
     if loss == "log_loss":
-        return special.softmax(special.log_expit(scores), axis=1)
+        # Several times quicker than `log_expit`, and as good for a logarithm that is then undone.
+        logs = scores if scores.shape[1] == 1 else np.minimum(scores, 0) - np.log(1 + np.exp(-np.abs(scores)))
+        return probabilities(logs)
+    scores = scores * [-1, 1] if scores.shape[1] == 1 else scores
     shares = np.clip(scores, -1, 1) + 1
     shares[~shares.any(axis=1)] = 1
     return shares / shares.sum(axis=1, keepdims=True)

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from .._native import core
 from ..losses import squared
 from .base import Trait
 from .linear import LinearModel
 from .memory import fits_in_memory
 
 _TRIFLE = 2e6
-LARGEST_FACTOR = 6000  # Rows and columns.
+LARGEST_FACTOR = core.largest_factor
 _CHOLESKY_SPEED = 150  # size**3 over its work.
 _DENSE_GRAM_SPEED = 100  # rows * width**2 over its work.
 _CACHED_WIDTH = 700

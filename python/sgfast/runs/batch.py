@@ -9,6 +9,7 @@ from ..result import Status
 from .base import CONVERGED, DEFAULT_TOL, STALLED, Answer, Run, Settings, Verdict, relative_gap
 from .stationarity import ENDLESS, FADED, STUCK, UNDERFLOW, Stationarity
 lazy from ..methods import Method
+lazy from ..problems import LinearModel
 
 _DEFAULT_PASSES = 100_000
 _SQUARED_ROUNDING = 1e-29  # The square of about a dozen roundings.
@@ -45,6 +46,10 @@ class BatchRun(Run):
 
     def known(self) -> tuple[float, float]:
         return self.solver.value, self.solver.gradient_norm
+
+    def scale_penalty(self, model: LinearModel, strength: float) -> None:
+        """To a multiple of the model's. The run asks its own problem only which features have one."""
+        self.objective.set_penalty(strength * model._l2, strength * model._l1)
 
     def advance(self, max_updates: int, max_passes: float) -> None:
         self.solver.advance(self.tol or DEFAULT_TOL, self._rounding_level)

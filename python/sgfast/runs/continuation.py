@@ -28,8 +28,7 @@ class ContinuationRun(Run):
     def _begin_stage(self, strength: float) -> None:
         self._strength = strength if strength > math.sqrt(self._ratio) else 1.0
         self._earlier_updates = self.updates
-        problem = self.problem
-        self._inner.objective.set_penalty(self._strength * problem._l2, self._strength * problem._l1)
+        self._inner.scale_penalty(self.problem, self._strength)
         core.restart_from(self.solver, self.x)
 
     @property
