@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "problems/class_groups.hpp"
 #include "problems/class_pairs.hpp"
@@ -48,6 +49,23 @@ Eigen::ArrayXd complement(const Span& p, Index classes) {
   }
   return rest;
 }
+
+// Of D, for a block of rows.
+void write_diagonal(const LinearObjective& objective, Range rows, const double* predictions,
+                    double* diagonal) {
+  const Index outputs = objective.outputs();
+  objective.loss().curvature({rows.size(), objective.data().target + rows.begin, predictions},
+                             diagonal);
+  if (Span p(diagonal, rows.size() * outputs); outputs > 1) p *= complement(p, outputs);
+  objective.weigh(rows, outputs, diagonal);
+}
+
+// The size of the difference, and the two sizes together.
+Sums change_between(const Eigen::Ref<const Vector>& now, const Eigen::Ref<const Vector>& then) {
+  return {(now - then).lpNorm<1>(), (now.cwiseAbs() + then.cwiseAbs()).sum()};
+}
+
+double relative(const Sums& change) { return change[0] > 0 ? 2 * change[0] / change[1] : 0; }
 
 // With no `curved` rows given, it takes them all.
 std::shared_ptr<KernelFactor> kernel_factor(LinearObjective& objective, const Vector& weights,
@@ -97,22 +115,18 @@ std::optional<RowSample> curved_rows(LinearObjective& objective, const Vector& w
                  [&](Index i) { return weights[i] > level * objective.weight(i); });
 }
 
-LinearCurvature::LinearCurvature(LinearObjective& objective, Vector predictions, double fraction)
+LinearCurvature::LinearCurvature(LinearObjective& objective, const Vector& predictions,
+                                 double fraction)
     : Curvature(objective.size()),
       objective_(objective),
-      predictions_(std::move(predictions)),
-      diagonal_(predictions_.size()),
+      predictions_(long_vector(predictions.size())),
+      diagonal_(long_vector(predictions.size())),
       l2_(objective.l2()) {
   const Index outputs = objective.outputs();
-  const auto visitor = [&](Range rows, double* scratch) {
+  const auto visitor = [&](Range rows, double* /*scratch*/) {
     const Index first = rows.begin * outputs;
-    const auto values = Span(scratch, rows.size() * outputs);
-    auto diagonal = diagonal_.segment(first, values.size());
-    objective.loss().curvature(
-        {rows.size(), objective.data().target + rows.begin, predictions_.data() + first}, scratch);
-    diagonal = values;
-    if (outputs > 1) diagonal.array() *= complement(values, outputs);
-    objective.weigh(rows, outputs, diagonal.data());
+    std::copy_n(predictions.data() + first, rows.size() * outputs, predictions_.data() + first);
+    write_diagonal(objective, rows, predictions.data() + first, diagonal_.data() + first);
     return Sums(0, 0);
   };
   objective.design().sweep(nullptr, outputs, visitor, nullptr);
@@ -124,7 +138,7 @@ LinearCurvature::LinearCurvature(LinearObjective& objective, Vector predictions,
 
 const Vector& LinearCurvature::probabilities() const {
   if (probabilities_.size() > 0) return probabilities_;
-  Vector result(predictions_.size());
+  Vector result = long_vector(predictions_.size());
   const auto visitor = [&](Range rows, double* /*scratch*/) {
     const Index first = rows.begin * objective_.outputs();
     objective_.loss().curvature(
@@ -187,9 +201,14 @@ Matrix LinearCurvature::coupled_gram(const Frame& frame) const {
   return class_pairs_gram(objective_, *this, frame, all_coordinates(objective_, frame.features));
 }
 
+const Vector& LinearCurvature::safe_curvatures() const {
+  if (safe_.size() == 0) safe_ = objective_.safe_curvatures(predictions_);
+  return safe_;
+}
+
 Vector LinearCurvature::damped(Vector weights, double damping) const {
   if (damping == 0) return weights;
-  return weights + damping * (objective_.safe_curvatures(predictions_) - weights).cwiseMax(0.0);
+  return weights + damping * (safe_curvatures() - weights).cwiseMax(0.0);
 }
 
 Vector LinearCurvature::row_weights(Index output, double damping) const {
@@ -242,7 +261,9 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
     return factor_coupled(coupled_hessian(objective_, *this, {features, {}}, damping, false))
         .factor;
 
+  // The threads must find these ready.
   if (!objective_.is_ridge()) objective_.moments();
+  if (damping > 0) safe_curvatures();
   std::vector<std::shared_ptr<const CentredFactor>> factors(classes);
   const Indices leaders = alike_classes();
   Indices built;
@@ -314,11 +335,26 @@ Indices LinearCurvature::alike_classes() const {
 
 double LinearCurvature::drift(const Curvature& earlier) const {
   const auto& before = static_cast<const LinearCurvature&>(earlier);
-  const auto change = [](const Vector& now, const Vector& then) {
-    const double difference = (now - then).lpNorm<1>();
-    return difference > 0 ? 2 * difference / (now.lpNorm<1>() + then.lpNorm<1>()) : 0;
-  };
-  return std::max(change(diagonal_, before.diagonal_), change(l2_, before.l2_));
+  return std::max(relative(change_between(diagonal_, before.diagonal_)),
+                  relative(change_between(l2_, before.l2_)));
+}
+
+std::optional<double> LinearCurvature::sampled_drift(const Point& later) const {
+  constexpr Index kFewestRows = 1 << 12;
+  constexpr Index kFewestEntries = 1 << 17;
+  constexpr Index kRun = 32;
+  constexpr Index kStride = 8 * kRun + 1;
+  const Index rows = objective_.samples();
+  const Index outputs = objective_.outputs();
+  if (rows < kFewestRows || rows * outputs < kFewestEntries || objective_.loss().is_interpreted())
+    return {};
+  Vector now(kRun * outputs);
+  Sums change = Sums::Zero();
+  for (Index i = 0; i + kRun <= rows; i += kStride) {
+    write_diagonal(objective_, {i, i + kRun}, later.predictions.data() + i * outputs, now.data());
+    change += change_between(now, diagonal_.segment(i * outputs, now.size()));
+  }
+  return std::max(relative(change), relative(change_between(objective_.l2(), l2_)));
 }
 
 double LinearCurvature::kept_across_kinks(const Point& point, double gap,
@@ -326,7 +362,7 @@ double LinearCurvature::kept_across_kinks(const Point& point, double gap,
   if (!objective_.loss().has_kinks()) return 1;
   Vector predictions = point.predictions;
   if (!objective_.cross_near_kinks(gap, predictions)) return 1;
-  return LinearCurvature(objective_, std::move(predictions)).kept_of(*this, of_this);
+  return LinearCurvature(objective_, predictions).kept_of(*this, of_this);
 }
 
 double LinearCurvature::lost_since(const LinearCurvature& anchor, Index k) const {

@@ -10,12 +10,13 @@ namespace sgfast {
 
 class LinearCurvature final : public Curvature {
  public:
-  LinearCurvature(LinearObjective& objective, Vector predictions, double fraction = 1);
+  LinearCurvature(LinearObjective& objective, const Vector& predictions, double fraction = 1);
 
   void multiply(const Vector& v, Vector& result) override;
   Matrix matrix() override;
   PreconditionerPtr approximate(Approximation kind, double damping) override;
   double drift(const Curvature& earlier) const override;
+  std::optional<double> sampled_drift(const Point& later) const override;
   double kept_across_kinks(const Point& point, double gap,
                            const Preconditioner& of_this) const override;
 
@@ -40,12 +41,15 @@ class LinearCurvature final : public Curvature {
   // For each class, the first whose block is so near its own that they may share a factor.
   Indices alike_classes() const;
   std::vector<ClassFactors::Group> group_factors(const Indices& features, Range eliminated);
+  const Vector& safe_curvatures() const;
   Vector damped(Vector weights, double damping) const;
 
   LinearObjective& objective_;
   Vector predictions_;
-  Vector diagonal_;               // Of D, for each prediction.
-  mutable Vector probabilities_;  // Computed when first asked for.
+  Vector diagonal_;  // Of D, for each prediction.
+  // These two are computed when first asked for.
+  mutable Vector probabilities_;
+  mutable Vector safe_;
   Vector l2_;
   std::optional<RowSample> subsample_;
   bool has_multiplied_ = false;

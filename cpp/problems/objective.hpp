@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "linalg/line_search.hpp"
 #include "problems/preconditioner.hpp"
@@ -40,6 +41,8 @@ class Curvature {
 
   // The relative change since an earlier curvature of the same objective.
   virtual double drift(const Curvature& /*earlier*/) const { return kInfinity; }
+  // An estimate of the drift of that at `later` from this, if one is much quicker to find.
+  virtual std::optional<double> sampled_drift(const Point& /*later*/) const { return {}; }
   // As Line::curvature_kept, at `point`, if the rows that `gap` could take across a kink went.
   virtual double kept_across_kinks(const Point& /*point*/, double /*gap*/,
                                    const Preconditioner& /*of_this*/) const {

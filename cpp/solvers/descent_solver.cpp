@@ -46,8 +46,10 @@ void DescentSolver::advance(Tolerance tolerance) {
 
 bool DescentSolver::refresh() {
   if (kind_ == Approximation::kNone) return false;
-  auto curvature = objective_.curvature(point_, 1);
-  const double drift = anchor_ ? curvature->drift(*anchor_) : kInfinity;
+  const auto sampled =
+      anchor_ && policy_.thrift > 0 ? anchor_->sampled_drift(point_) : std::nullopt;
+  auto curvature = sampled ? nullptr : objective_.curvature(point_, 1);
+  const double drift = sampled ? *sampled : anchor_ ? curvature->drift(*anchor_) : kInfinity;
   // Slow progress betrays a drift in rare directions, which an average over the rows hides.
   const bool is_slow = contraction_ > 0.25 && drift > 1e-3;
   total_drift_ += is_slow ? std::max(drift, 0.1) : drift;
@@ -60,6 +62,7 @@ bool DescentSolver::refresh() {
   anchor_ = std::move(curvature);
   preconditioner_ = std::make_shared<Preconditioner>();
   is_stale_ = true;
+  if (!anchor_) anchor_ = objective_.curvature(point_, 1);
   preconditioner_ = anchor_->approximate(kind_, damping_);
   anchor_damping_ = damping_;
   is_stale_ = false;
