@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import word_counts
+from reference import levels, word_counts
 from scipy import sparse
 from sklearn import linear_model, svm
 from sklearn.base import clone
@@ -185,6 +185,31 @@ def test_least_squares_with_many_solutions_returns_the_shortest(shape, intercept
     if layout is np.asarray:
         assert ours.rank_ == theirs.rank_
         assert_allclose(ours.singular_[: ours.rank_], theirs.singular_[: ours.rank_])
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_many_targets_share_their_products(intercept, layout):
+    rng = np.random.default_rng(2)
+    X = (rng.normal(size=(500, 12)) @ rng.normal(size=(12, 12)) + 3) * 10 ** rng.uniform(-1, 1, 12)
+    Y, weights = X @ rng.normal(size=(12, 70)) / 10 + rng.normal(size=(500, 70)), rng.uniform(0.5, 2, 500)
+    Y[:, 5] = 0  # Its gap cannot be measured from the products.
+    for name, alpha in ("Ridge", rng.uniform(0.1, 900, 70)), ("Lasso", 0.1), ("ElasticNet", 0.1):
+        model = getattr(est, name)(alpha, fit_intercept=intercept).fit(layout(X), Y, weights)
+        assert sum(result.n_passes > 0 for result in model.result_) == 1
+        for k in (0, 5, 34, 35, 69):
+            alone = clone(model).set_params(alpha=np.broadcast_to(alpha, 70)[k], max_time=60, tol=1e-12)
+            alone.fit(X, Y[:, k], weights)
+            assert model.result_[k].fun == pytest.approx(alone.result_.fun, rel=1e-8)
+            assert_allclose(model.coef_[k], alone.coef_, atol=1e-6)
+
+
+def test_several_targets_on_many_dependent_sparse_columns():
+    rng = np.random.default_rng(3)
+    X, Y = levels(rng, rows=900, categories=4, width=90), rng.normal(size=(900, 6))
+    centred = X.toarray() - X.mean(axis=0)
+    expected = np.linalg.lstsq(centred, Y - Y.mean(axis=0), rcond=1e-10)[0]
+    assert_allclose(est.LinearRegression().fit(X, Y).coef_, expected.T, atol=1e-10)
 
 
 def test_several_targets_are_fitted_as_each_is_alone():

@@ -33,10 +33,11 @@ auto bordered_gram(const Design& design, const Vector& weights, const Vector& sh
                     std::move(sums.diagonal));
 }
 
-auto lasso_path(const Matrix& products, const Vector& sizes, const Vector& strengths,
-                const Vector& l2, const Vector& l1, double tolerance, bool is_positive) {
+auto gram_lasso(const Matrix& products, const Vector& sizes, const RowMatrix& cross,
+                const Vector& squares, const Vector& strengths, const Vector& l2, const Vector& l1,
+                double tolerance, bool is_positive) {
   auto [x, values, gaps, rounds] =
-      gram_lasso_path(products, sizes, strengths, l2, l1, tolerance, is_positive);
+      solve_each({products, sizes, cross, squares, l2, l1, is_positive}, strengths, tolerance);
   return std::tuple(std::move(x), std::move(values), std::move(gaps), std::move(rounds));
 }
 
@@ -71,7 +72,7 @@ void bind_estimators(py::module_& module) {
       .def("solve", &Factor::solve_rows, ReleaseGil());
   module.def("centring_shift", &ColumnMoments::shift);
   module.def("restart_from", &BatchSolver::restart_from, ReleaseGil());
-  module.def("gram_lasso_path", lasso_path, ReleaseGil());
+  module.def("gram_lasso", gram_lasso, ReleaseGil());
   module.def("dead_zone_loss", [](bool is_residual, double edge, double knee, double reach) {
     return dead_zone_loss({is_residual, edge, knee, reach});
   });

@@ -1,55 +1,69 @@
-// Minimises (x, -1)' S (x, -1) / 2 + l2 . x^2 / 2 + l1 . |x|, where S holds the mean products among
-// the columns [X, y]. That is penalised least squares, at no further cost in the number of rows.
-//
-// Each solve starts where the last one ended, and mends its factor as the support changes.
+// Minimises x' P x / 2 - c . x + s / 2 + l2 . x^2 / 2 + l1 . |x|, where P, c and s are the mean
+// products X' X, X' y and y' y. That is penalised least squares, at no further cost in the rows.
 #pragma once
 
+#include "base/parallel.hpp"
 #include "solvers/lasso_subproblem.hpp"
 
 namespace sgfast {
 
+struct GramLasso {
+  const Matrix& products;
+  const Vector& sizes;     // Set the rounding error of each feature's products.
+  const RowMatrix& cross;  // A row for each target.
+  const Vector& squares;
+  const Vector& unit_l2;
+  const Vector& unit_l1;
+  bool is_positive;
+};
+
 // A row for each strength, which multiplies l2 and l1.
-struct LassoPath {
+struct LassoFits {
   RowMatrix x;
   Vector values;
   Vector gaps;
   Eigen::VectorXi rounds;
 };
 
-// `sizes` sets the rounding error of each feature's products. Once a gap stays above `tolerance`
-// times its value, the later ones are left infinite.
-inline LassoPath gram_lasso_path(const Matrix& products, const Vector& sizes,
-                                 const Vector& strengths, const Vector& unit_l2,
-                                 const Vector& unit_l1, double tolerance, bool is_positive) {
+// With a target for each strength, the fits are independent. With one target they are a path: each
+// starts where the last one ended, and mends its factor as the support changes. Once a gap on a
+// path stays above `tolerance` times its value, the later ones are left infinite.
+inline LassoFits solve_each(const GramLasso& lasso, const Vector& strengths, double tolerance) {
   constexpr int kMostRounds = 30;
   constexpr Index kMostFaceSolves = 10;
-  const Index features = sizes.size();
+  const Index features = lasso.sizes.size();
   const Index count = strengths.size();
-  LassoPath path{RowMatrix::Zero(count, features), Vector::Zero(count),
+  const bool is_path = lasso.cross.rows() == 1;
+  LassoFits fits{RowMatrix::Zero(count, features), Vector::Zero(count),
                  Vector::Constant(count, kInfinity), Eigen::VectorXi::Zero(count)};
-  Vector terms = -Vector::Unit(features + 1, features);
-  auto x = terms.head(features);
-  const auto model =
-      gram_model({products.topLeftCorner(features, features), sizes, Vector::Zero(features),
-                  std::make_shared<CentredFactor>(), 4 * kEpsilon});
-  for (Index k = 0; k < count; ++k) {
-    const Vector l2 = strengths[k] * unit_l2;
-    const Vector l1 = strengths[k] * unit_l1;
-    for (bool is_done = false; !is_done;) {
-      const Vector image = products * terms;
-      const double value = 0.5 * (terms.dot(image) + l2.dot(x.cwiseAbs2())) + l1.dot(x.cwiseAbs());
-      LassoSubproblem subproblem(*model, image.head(features) + l2.cwiseProduct(x), x, l2, l1,
-                                 is_positive ? features : 0);
-      subproblem.solve(tolerance * value, 1e-3, kMostFaceSolves);
-      x += subproblem.step();
-      path.values[k] = value - subproblem.decrease;
-      path.gaps[k] = subproblem.decrease + subproblem.remaining;
-      is_done = ++path.rounds[k] == kMostRounds || path.gaps[k] <= tolerance * value;
+  const double work = is_path ? 0 : count * (square(features) + 1000);
+  parallel_ranges(count, work, [&](Range mine) {
+    const auto model = gram_model({lasso.products, lasso.sizes, Vector::Zero(features),
+                                   std::make_shared<CentredFactor>(), 4 * kEpsilon});
+    Vector x = Vector::Zero(features);
+    for (Index k = mine.begin; k < mine.end; ++k) {
+      checkpoint();
+      if (!is_path) x.setZero();
+      const Index target = is_path ? 0 : k;
+      const Vector cross = lasso.cross.row(target);
+      const Vector l2 = strengths[k] * lasso.unit_l2;
+      const Vector l1 = strengths[k] * lasso.unit_l1;
+      for (bool is_done = false; !is_done;) {
+        const Vector slopes = lasso.products * x - cross + l2.cwiseProduct(x);
+        const double value =
+            0.5 * (x.dot(slopes - cross) + lasso.squares[target]) + l1.dot(x.cwiseAbs());
+        LassoSubproblem subproblem(*model, slopes, x, l2, l1, lasso.is_positive ? features : 0);
+        subproblem.solve(tolerance * value, 1e-3, kMostFaceSolves);
+        x += subproblem.step();
+        fits.values[k] = value - subproblem.decrease;
+        fits.gaps[k] = subproblem.decrease + subproblem.remaining;
+        is_done = ++fits.rounds[k] == kMostRounds || fits.gaps[k] <= tolerance * value;
+      }
+      fits.x.row(k) = x;
+      if (is_path && !(fits.gaps[k] <= tolerance * fits.values[k])) break;
     }
-    path.x.row(k) = x;
-    if (!(path.gaps[k] <= tolerance * path.values[k])) break;
-  }
-  return path;
+  });
+  return fits;
 }
 
 }  // namespace sgfast

@@ -295,9 +295,11 @@ class Cholesky:
     def lower(self) -> _Floats: ...
     def solve(self, right_sides: _Floats, /) -> _Floats: ...
 
-def gram_lasso_path(
+def gram_lasso(
     products: _Floats,
     sizes: _Floats,
+    cross: _Floats,
+    squares: _Floats,
     strengths: _Floats,
     l2: _Floats,
     l1: _Floats,

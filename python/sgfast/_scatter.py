@@ -92,8 +92,16 @@ class Scatter:
         """The least-squares fits under each multiple of a penalty, for as long as the sums can meet `tol`."""
         start, sizes = time.perf_counter(), self.sizes / self.total
         products = self.centred() / self.total
-        coef, values, gaps, rounds = core.gram_lasso_path(
-            products, sizes[:-1], strengths, l2, l1, tol / 2, is_positive
+        coef, values, gaps, rounds = core.gram_lasso(
+            products[:-1, :-1],
+            sizes[:-1],
+            products[-1:, :-1],
+            products[-1:, -1],
+            strengths,
+            l2,
+            l1,
+            tol / 2,
+            is_positive,
         )
         terms = (np.abs(coef) * np.sqrt(sizes[:-1])).sum(axis=1) + np.sqrt(sizes[-1])
         gaps = gaps + ROUNDING * terms**2

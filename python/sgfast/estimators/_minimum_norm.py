@@ -47,7 +47,7 @@ class Shortest(NamedTuple):
     rank: int | None = None
     singular_values: Array | None = None
     fits: list[Fit] | None = None  # Where the points have been measured, and may need no solver.
-    is_settled: bool = False  # By iterations, where a factor would add few digits at great cost.
+    is_settled: bool = False  # Whether a solver's factor would add few digits, at great cost.
 
 
 def shortest_solutions(models: list[LinearModel]) -> Shortest:
@@ -63,18 +63,19 @@ def shortest_solutions(models: list[LinearModel]) -> Shortest:
 
 def _of_sparse(data: Centred) -> Shortest:
     """Iterations get about the time that a factor would take."""
-    costs = Costs(data.model)
-    if costs.newton < _FEW_PASSES:
+    costs, count = Costs(data.model), len(data.targets)
+    if costs.newton < _FEW_PASSES * count:
         return _by_elimination(data)
     if costs.row_factor < costs.newton:
-        attempt = _by_lsqr(data, int(min(1.5 * costs.row_factor + _FEW_PASSES, _MOST_ITERATIONS)))
+        attempt = _by_lsqr(data, int(min(1.5 * costs.row_factor / count + _FEW_PASSES, _MOST_ITERATIONS)))
         if found := attempt if attempt.is_settled else _by_row_factor(data):
             return found
         rows, features = data.model.n_samples, data.model.n_features
         if rows * features <= _LARGEST_COPY and (features > 2 * rows or costs.newton == math.inf):
             return _by_svd(data)
-    attempt = _by_lsqr(data, int(min(3 * costs.newton, _MOST_ITERATIONS)))
-    return attempt if attempt.is_settled or costs.newton == math.inf else _by_elimination(data)
+    is_last_resort = costs.newton == math.inf
+    attempt = _by_lsqr(data, int(min(3 * costs.newton / count, _MOST_ITERATIONS)), is_last_resort)
+    return attempt if attempt.is_settled or is_last_resort else _by_elimination(data)
 
 
 def _by_columns(data: Centred) -> Shortest:
@@ -118,22 +119,35 @@ def _by_elimination(data: Centred) -> Shortest:
     others = np.delete(np.arange(model.size), levels)
     sizes = np.where(diagonal > 0, diagonal, np.inf)  # An empty level stays at 0.
     slopes = border / sizes  # Of each level's solution, against the others.
-    cross = np.pad(data.cross_products(data.targets), ((0, 0), (0, model.intercept))).T
 
     with _quiet_blas(len(others)):
         rows, leading = _square_root(products - slopes @ border.T, products.diagonal())
         spare = np.setdiff1d(np.flatnonzero(products.diagonal()), leading)
-        triangle, count = rows[:, leading], len(data.targets)
-        reduced = linalg.solve_triangular(triangle, (cross[others] - slopes @ cross[levels])[leading], "T")
-        # A solution for each target, and then a null direction for each spare column.
-        table = np.zeros((model.size, count + len(spare)))
-        table[others[leading]] = linalg.solve_triangular(triangle, np.hstack([reduced, -rows[:, spare]]))
-        table[others[spare], count:] = np.eye(len(spare))
-        table[levels] = -slopes.T @ table[others]
-        table[levels, :count] += cross[levels] / sizes[:, None]
-        coef, null = table[:d, :count], linalg.qr(table[:d, count:], mode="economic")[0]
-        coef = coef - null @ (null.T @ coef)
-    return Shortest(data.parameters(coef.T), len(rows) + int(np.count_nonzero(diagonal)) - model.intercept)
+        triangle = rows[:, leading]
+
+        def completed(reduced: Array, free: Any, loads: Any) -> Array:
+            """Columns of coefficients, given the spare ones and the levels' own solutions."""
+            table = np.zeros((model.size, reduced.shape[1]))
+            table[others[leading]], table[others[spare]] = linalg.solve_triangular(triangle, reduced), free
+            table[levels] = loads - slopes.T @ table[others]
+            return table[:d]
+
+        null = linalg.qr(completed(-rows[:, spare], np.eye(len(spare)), 0), mode="economic")[0]
+
+        def solve(targets: Array) -> Array:
+            cross = np.pad(data.cross_products(targets), ((0, 0), (0, model.intercept))).T
+            reduced = linalg.solve_triangular(
+                triangle, (cross[others] - slopes @ cross[levels])[leading], "T"
+            )
+            coef = completed(reduced, 0, cross[levels] / sizes[:, None])
+            return (coef - null @ (null.T @ coef)).T
+
+        coef, is_settled = solve(data.targets), False
+        if len(coef) > 1:  # One correction for all may spare each target's solver a factor of its own.
+            coef += (step := solve(data.residuals(coef)))
+            is_settled = bool((np.square(step).sum(axis=1) <= _SETTLED * np.square(coef).sum(axis=1)).all())
+    rank = len(rows) + int(np.count_nonzero(diagonal)) - model.intercept
+    return Shortest(data.parameters(coef), rank, is_settled=is_settled)
 
 
 def _square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
@@ -213,7 +227,8 @@ def _by_svd(data: Centred) -> Shortest:
     return Shortest(data.parameters(coef.T), int(rank), values)
 
 
-def _by_lsqr(data: Centred, iterations: int) -> Shortest:
+def _by_lsqr(data: Centred, iterations: int, is_last_resort: bool = False) -> Shortest:
+    """Unless it is the last resort, it gives up at the first target that does not settle."""
     model, means, roots = data.model, data.means, np.sqrt(data.weights)
     design, d = model._design(), model.n_features
 
@@ -226,12 +241,13 @@ def _by_lsqr(data: Centred, iterations: int) -> Shortest:
 
     operator = LinearOperator((model.n_samples, d), times, transposed, dtype=float)
 
-    def solve(y: Array) -> tuple[Array, int]:
-        coef, reason, *_ = lsqr(operator, y, atol=_SETTLED, btol=_SETTLED, iter_lim=iterations)
-        if reason == 1:  # An exact fit, which is owed its last digits.
-            coef += lsqr(operator, y - times(coef), atol=1e-6, btol=1e-5, iter_lim=iterations)[0]
-        return coef, reason
-
+    coef, is_settled = np.zeros((len(data.targets), d)), True
     with _quiet_blas():
-        coef, reasons = zip(*map(solve, roots * data.targets), strict=True)
-    return Shortest(data.parameters(np.array(coef)), is_settled=max(reasons) <= 2)
+        for x, y in zip(coef, roots * data.targets, strict=True):
+            x[:], reason, *_ = lsqr(operator, y, atol=_SETTLED, btol=_SETTLED, iter_lim=iterations)
+            if reason == 1:  # An exact fit, which is owed its last digits.
+                x += lsqr(operator, y - times(x), atol=1e-6, btol=1e-5, iter_lim=iterations)[0]
+            is_settled = is_settled and reason <= 2
+            if not (is_settled or is_last_resort):
+                break
+    return Shortest(data.parameters(coef), is_settled=is_settled)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._native import core
-from .._path import result_from_sums, scatter_path
-from .._scatter import RESOLUTION, ROUNDING, Scatter, centring_shift, net_targets, row_weights
+from .._path import result_from_sums
+from .._scatter import RESOLUTION, ROUNDING, centring_shift, net_targets, row_weights
 from .._strided import interleaved
 from .._validation import Array
 from .._variant import variant
@@ -17,7 +17,6 @@ from ..methods import Newton, ProxNewton
 from ..problems import LinearModel
 from ..problems.costs import Costs
 from ..result import Result
-from ..runs import Settings
 
 type Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
 
@@ -98,6 +97,13 @@ class Centred:
     def values(self, coef: Array, residuals: Array) -> Array:
         return self.half_mean_squares(residuals) + np.einsum("kj,kj,j->k", coef, coef, self.l2) / 2
 
+    def rounding_errors(self, coef: Array, sizes: Array, squares: Array) -> Array:
+        """Of values that come from products, given the mean squares of the columns and of the targets."""
+        deviations = np.sqrt(squares)
+        terms = (np.abs(coef) * np.sqrt(sizes)).sum(axis=1) + deviations
+        # A sparse X is centred only after its products with y are taken.
+        return ROUNDING * (terms**2 + deviations * np.abs(coef * self.means).sum(axis=1))
+
     def corrected(self, coef: Array, factor: Any) -> list[Fit]:
         """One Newton step on the rows themselves restores the digits that their products lost."""
         residuals, total = self.residuals(coef), self.model._total_weight
@@ -122,16 +128,30 @@ def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
     return results_within(tol, fits, start)
 
 
-def solve_lasso(model: LinearModel, tol: float) -> Result | None:
-    """None if a solver is quicker, or if `tol` is beyond the digits of the products."""
-    start, model = time.perf_counter(), model._compressed()
-    if model.n_samples < 2 * model.n_features or not 0 < Costs(model).scatter < _LASSO_PASSES:
-        return None
-    solved = scatter_path(model, np.ones(1), Scatter.of(model), Settings(tol=tol))
-    if len(solved.x) == 0:
-        return None
-    figures = solved.values.item(), solved.gaps.item(), solved.rounds.item()
-    return result_from_sums(solved.x[0], *figures, time.perf_counter() - start, ProxNewton())
+def solve_by_descent(models: list[LinearModel], tol: float, strengths: Array) -> list[Result | None]:
+    """For penalties that are these multiples of the first's.
+
+    A fit is None if a solver is quicker, or if `tol` is beyond the digits of the products.
+    """
+    start, count, model = time.perf_counter(), len(models), models[0]._compressed()
+    cost, features = Costs(model).scatter, model.n_features
+    is_worth_it = cost > 0 if count == 1 else model.n_samples * model._row_length >= 2 * features**2
+    if not (is_worth_it and model.n_samples >= 2 * features and cost < _LASSO_PASSES * count):
+        return [None] * count
+    data, total = Centred([model, *models[1:]]), model._total_weight
+    products, cross, sizes = (sums / total for sums in data.column_products())
+    squares = 2 * data.half_mean_squares(data.targets)
+    coef, values, gaps, rounds = core.gram_lasso(
+        products, sizes, cross, squares, strengths, data.l2, model._l1[:features], tol / 2, False
+    )
+    gaps = gaps + data.rounding_errors(coef, sizes, squares)
+    seconds, method = (time.perf_counter() - start) / count, ProxNewton()
+    return [
+        result_from_sums(x, value, gap, steps, seconds, method) if gap < tol * value else None
+        for x, value, gap, steps in zip(
+            data.parameters(coef), values.tolist(), gaps.tolist(), rounds.tolist(), strict=True
+        )
+    ]
 
 
 def results_within(tol: float, fits: list[Fit] | None, start: float) -> list[Result] | None:
@@ -151,16 +171,13 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     total = data.model._total_weight
     products.flat[:: len(sizes) + 1] += total * data.model.l2
     sizes = sizes + total * data.model.l2
-    factor, roots = core.Cholesky(products, sizes), np.sqrt(sizes)
+    factor = core.Cholesky(products, sizes)
     if not (least := factor.least_eigenvalue()) > _LEAST_EIGENVALUE:
         return []
     coef = factor.solve(cross)
     null_values = data.half_mean_squares(data.targets)
     values = null_values - (coef * cross).sum(axis=1) / (2 * total)
-    deviations = np.sqrt(2 * null_values)
-    terms = (np.abs(coef) * roots).sum(axis=1) / total**0.5 + deviations
-    # A sparse X is centred only after its products with y are taken.
-    errors = ROUNDING * (terms**2 + deviations * np.abs(coef * data.means).sum(axis=1))
+    errors = data.rounding_errors(coef, sizes / total, 2 * null_values)
     if least < ROUNDING / tol or (errors >= tol * values).any():
         return data.corrected(coef, factor)
     return list(zip(data.parameters(coef), values.tolist(), errors.tolist(), strict=True))

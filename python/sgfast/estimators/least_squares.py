@@ -19,9 +19,8 @@ from ..runs import DEFAULT_TOL
 from ._base import mixed_penalty, parameters
 from ._kinds import Regressor
 from ._minimum_norm import shortest_solutions
-from ._normal_equations import results_within, solve_lasso, solve_ridge
+from ._normal_equations import results_within, solve_by_descent, solve_ridge
 from ._reading import Data
-from ._side_by_side import Stop
 
 
 @parameters
@@ -62,6 +61,15 @@ class _SeveralTargets(SquaredRegressor):
         if self.positive is not False or self._method or self.max_iter == 0 or self.max_time is not None:
             return 0.0
         return DEFAULT_TOL if self.tol is None else min(number("tol", self.tol), DEFAULT_TOL)
+
+    def _solve_by_descent(
+        self, models: list[LinearModel], starts: list[Array | None], strengths: Array
+    ) -> list[Result]:
+        """On the products of X with itself, but for the targets that need a solver."""
+        found = solve_by_descent(models, self._direct_tol(), strengths)
+        left = [k for k, result in enumerate(found) if result is None]
+        rest = iter(super()._solve_each([models[k] for k in left], [starts[k] for k in left]) if left else ())
+        return [next(rest) if result is None else result for result in found]
 
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         self.coef_ = coef[0] if len(coef) == 1 else coef
@@ -133,10 +141,12 @@ class Ridge(_SeveralTargets):
         ]
 
     def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
-        tol, model = self._direct_tol(), models[0]
-        is_shared = np.size(self.alpha) == 1 and model._is_ridge and model._has(Trait.LINEAR)
-        results = solve_ridge(models, tol) if is_shared and tol > 0 else None
-        return results or super()._solve_each(models, starts)
+        tol, model, alphas = self._direct_tol(), models[0], np.ravel(self.alpha)
+        if not (tol > 0 and alphas.all() and model._is_ridge and model._has(Trait.LINEAR)):
+            return super()._solve_each(models, starts)
+        if (alphas != alphas[0]).any():
+            return self._solve_by_descent(models, starts, alphas / alphas[0])
+        return solve_ridge(models, tol) or super()._solve_each(models, starts)
 
     def _reported_iterations(self, counts: list[int]) -> Any:
         return np.array(counts, np.int32)
@@ -168,12 +178,11 @@ class _FixedSparseRegressor(SparseRegressor, _SeveralTargets):
     def _penalty(self, total_weight: float) -> tuple[float, float]:
         return mixed_penalty(number("alpha", self.alpha), self.l1_ratio)
 
-    def _solve(
-        self, model: LinearModel, x0: Array | None, seed: int | None = None, stop: Stop | None = None
-    ) -> Result:
-        tol = self._direct_tol()
-        is_direct = tol > 0 and self.max_iter is None and model._has_l1 and model._has(Trait.LINEAR)
-        return (solve_lasso(model, tol) if is_direct else None) or super()._solve(model, x0, seed, stop)
+    def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
+        model = models[0]
+        if self._direct_tol() > 0 and self.max_iter is None and model._has_l1 and model._has(Trait.LINEAR):
+            return self._solve_by_descent(models, starts, np.ones(len(models)))
+        return super()._solve_each(models, starts)
 
 
 @parameters
