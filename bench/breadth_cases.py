@@ -70,6 +70,7 @@ CASES = [
     *(Case("Ridge", data) for data in ("tall real raw float32", "tall targets", "wide targets")),
     Case("Ridge", "square targets hundred"),
     *(Case("Lasso", data, {"alpha": 0.01}) for data in ("tall real fortran", "wide real")),
+    Case("Lasso", "tall targets hundred", {"alpha": 0.01}),
     Case("ElasticNet", "csr real", {"alpha": 1e-4}),
     Case("PoissonRegressor", "tall counts raw", {"alpha": 1e-4}),
     Case("GammaRegressor", "csr amounts", {"alpha": 1e-4}, solvers=GLM_SOLVERS[1:]),
@@ -82,6 +83,7 @@ CASES = [
     Case("SGDClassifier", "csr-hashed classes", call="partial_fit", solvers=JOBS),
     *(Case("SGDRegressor", f"{shape} real", call="partial_fit") for shape in ("csr", "csr-hashed")),
     *(Case("LogisticRegression", data, call="predict") for data in ("tall classes", "csr binary")),
+    Case("Ridge", "tall real fortran", call="predict"),
 ]
 
 

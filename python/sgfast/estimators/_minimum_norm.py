@@ -74,7 +74,8 @@ def _of_sparse(data: Centred) -> Shortest:
         if rows * features <= _LARGEST_COPY and (features > 2 * rows or costs.newton == math.inf):
             return _by_svd(data)
     is_last_resort = costs.newton == math.inf
-    attempt = _by_lsqr(data, int(min(3 * costs.newton / count, _MOST_ITERATIONS)), is_last_resort)
+    iterations = min(min(3, 8 / count) * costs.newton, _MOST_ITERATIONS)
+    attempt = _by_lsqr(data, int(iterations), is_last_resort)
     return attempt if attempt.is_settled or is_last_resort else _by_elimination(data)
 
 
