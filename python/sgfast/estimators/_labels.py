@@ -12,12 +12,13 @@ from .._native import core
 from .._validation import Array, finite_array, nonnegative_array
 
 _FEW = 10_000
+_SHORT = 1000  # Rows that are quicker to look up one by one.
 
 
 def factorized(y: Any) -> tuple[NDArray[np.intp] | None, Any]:
     """A long pandas column of names as codes, and the few that they stand for. Any other y has no codes."""
     is_named = hasattr(y, "factorize") and y.ndim == 1 and y.dtype.name in ("category", "str", "string")
-    return y.factorize(use_na_sentinel=False) if is_named and len(y) > _FEW / 10 else (None, y)
+    return y.factorize(use_na_sentinel=False) if is_named and len(y) > _SHORT else (None, y)
 
 
 def distinct_labels(y: NDArray[Any]) -> NDArray[Any]:
