@@ -97,15 +97,15 @@ type Operand = Matrix | Strided | _Unconverted
 
 def as_operand(X: Any) -> Operand:
     """X for one product with `times`, so not copied if that can be helped. Its values are not checked."""
-    if isinstance(X, Strided):
-        return X
     is_sparse = hasattr(X, "tocsr")
-    if not is_sparse:
+    if not (is_sparse or isinstance(X, Strided)):
         X = numeric_array("X", X)
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, (rows, features), not shape {X.shape}")
     if 0 in X.shape:
         raise ValueError(f"X is empty: its shape is {X.shape}")
+    if isinstance(X, Strided):
+        return X
     if not is_sparse:
         is_viewable = X.flags.c_contiguous and X.flags.aligned and X.dtype == float_type(X.dtype)
         return Matrix(X.shape, X) if is_viewable else Strided(X)
@@ -118,9 +118,10 @@ def as_operand(X: Any) -> Operand:
 
 
 def as_matrix(X: Any) -> Matrix:
-    if isinstance(X, Matrix):
-        return X
-    operand = as_operand(X)
+    return X if isinstance(X, Matrix) else checked_matrix(as_operand(X))
+
+
+def checked_matrix(operand: Operand) -> Matrix:
     if isinstance(operand, Strided):
         values, sizes = operand.in_row_order()
         matrix = Matrix(operand.shape, values)

@@ -17,6 +17,8 @@ def float_type(dtype: np.dtype[Any]) -> type:
 class Strided:
     """An array of any real type and layout, or a list of columns."""
 
+    ndim = 2
+
     def __init__(self, data: NDArray[Any] | list[NDArray[Any]]) -> None:
         if isinstance(data, list):
             self.shape = len(data[0]), len(data)

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import inference
 from .._driver import solve, warn
 from .._limits import Limits
-from .._matrix import Matrix
+from .._matrix import Matrix, checked_matrix
 from .._threads import using_threads
 from .._validation import Array, choice, finite_array, integer, number
 from .._watcher import Watcher
@@ -31,6 +31,7 @@ from ..problems.row_space import with_row_space
 from ..result import ConvergenceWarning, Result, Status
 from ..runs import Settings
 from . import _lazy
+from ._frames import frame_library
 from ._reading import Data, DataReader
 from ._side_by_side import Stop, are_better_apart, side_by_side
 
@@ -277,7 +278,10 @@ class LinearEstimator(DataReader):
             scores = narrow.times(table)
             # A bad entry shows in its row's scores, which saves a pass, unless the product was skipped.
             if not (np.isfinite(scores).all() and table[:-1].any()):
-                self._features(X)
+                if frame_library(X):  # Only the frame can name the column.
+                    self._features(X)
+                else:
+                    checked_matrix(features)
         if offset is not None:
             shape = scores.shape if offset.shape == scores.shape else scores.shape[:1]
             scores += finite_array("offset", offset, shape).reshape(len(scores), -1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._matrix import as_matrix
 from .._native import core
-from .._strided import interleaved
+from .._strided import Strided
 from .._validation import Array, finite_array, nonnegative_array, numeric_array
 from ..losses import Loss, Softmax
 from ..problems.linear import LinearModel
@@ -98,8 +98,9 @@ class Reader:
         is_arrow = hasattr(type(X), "column_names")
         names = X.column_names if is_arrow else getattr(X, "columns", None)
         if is_arrow and names:  # Several times faster than Arrow's own conversion.
-            X = interleaved([numeric_array("X", column) for column in X.columns])
-        X = X if hasattr(X, "tocsr") else numeric_array("X", X)
+            X = Strided([numeric_array("X", column) for column in X.columns])
+        elif not hasattr(X, "tocsr"):
+            X = numeric_array("X", X)
         if X.shape[:1] == (0,) and np.size(y) == 0:
             return Piece()
         matrix = as_matrix(X)
