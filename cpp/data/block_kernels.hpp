@@ -8,10 +8,14 @@
 
 namespace sgfast {
 
+// From one output's weights to the next's, for dense rows. A multiple of a page would make them
+// evict each other, and make each load wait for the store before it.
+constexpr Index output_stride(Index features) { return features + (features % 64 == 0 ? 8 : 0); }
+
 template <class Stored>
   requires Stored::kSparse
 void multiply_block(const Rows<Stored>& rows, Range block, Index /*last*/, const double* table,
-                    Index outputs, double* result) {
+                    Index /*stride*/, Index outputs, double* result) {
   for (Index i = block.begin; i < block.end; ++i, result += outputs) {
     dot(rows[i], table, outputs, result);
   }
@@ -20,7 +24,7 @@ void multiply_block(const Rows<Stored>& rows, Range block, Index /*last*/, const
 template <class Stored>
   requires Stored::kSparse
 void add_transposed_block(const Rows<Stored>& rows, Range block, Index /*last*/,
-                          const double* values, Index outputs, double* table) {
+                          const double* values, Index outputs, double* table, Index /*stride*/) {
   for (Index i = block.begin; i < block.end; ++i, values += outputs) {
     if (outputs > 1 || *values != 0) add_outer(rows[i], values, outputs, table);
   }
@@ -48,13 +52,13 @@ struct Tile {
 
 template <int Width, int Height, class Value>
 [[gnu::noinline]] void multiply_tile(const Tile<Height, Value>& tile, const double* table,
-                                     Index outputs, double* result) {
+                                     Index stride, Index outputs, double* result) {
   const Index features = tile.features;
   Pack sums[Width][Height];
   unrolled<Width, Height>([&](int k, int r) { sums[k][r] = Pack{}; });
   const auto add_pack = [&](Index j, auto weigh) {
     Pack weights[Width];
-    for (int k = 0; k < Width; ++k) weights[k] = weigh(load(table + k * features + j));
+    for (int k = 0; k < Width; ++k) weights[k] = weigh(load(table + k * stride + j));
     unrolled<Height, Width>([&](int r, int k) { sums[k][r] += load(tile.x[r] + j) * weights[k]; });
     tile.prefetch(j);
   };
@@ -71,7 +75,7 @@ template <int Width, int Height, class Value>
 
 template <class Value>
 void multiply_block(const Rows<Dense<Value>>& rows, Range block, Index last, const double* table,
-                    Index outputs, double* result) {
+                    Index stride, Index outputs, double* result) {
   constexpr int kWidest = kLanes == 8 ? 4 : 3;  // AVX-512 has twice the registers.
   const Index features = rows.stored.features;
   if (features < kLanes) {
@@ -80,20 +84,20 @@ void multiply_block(const Rows<Dense<Value>>& rows, Range block, Index last, con
       for (Index k = 0; k < outputs; ++k) {
         double total = 0;
         for (Index j = 0; j < kLanes - 1 && j < features; ++j)
-          total += row.value(j) * table[k * features + j];
+          total += row.value(j) * table[k * stride + j];
         *result++ = total;
       }
     }
   } else if (outputs == 1) {
     in_chunks<8>(block.begin, block.end, [&](auto height, Index i) {
-      multiply_tile<1>(Tile<height, Value>(rows, i, block.size(), last), table, 1,
+      multiply_tile<1>(Tile<height, Value>(rows, i, block.size(), last), table, stride, 1,
                        result + (i - block.begin));
     });
   } else {
     in_chunks<4>(block.begin, block.end, [&](auto height, Index i) {
       const Tile<height, Value> tile(rows, i, block.size(), last);
       in_chunks<kWidest>(0, outputs, [&](auto width, Index k) {
-        multiply_tile<width>(tile, table + k * features, outputs,
+        multiply_tile<width>(tile, table + k * stride, stride, outputs,
                              result + (i - block.begin) * outputs + k);
       });
     });
@@ -103,14 +107,14 @@ void multiply_block(const Rows<Dense<Value>>& rows, Range block, Index last, con
 // Holds Packs registers of each row while the outputs go by.
 template <int Packs, int Height, class Value, class Outputs, class Weigh>
 inline void add_tile(const Tile<Height, Value>& tile, Index j, const double* __restrict amounts,
-                     Outputs outputs, double* __restrict table, Weigh weigh) {
+                     Outputs outputs, double* __restrict table, Index stride, Weigh weigh) {
   Pack entries[Height][Packs];
   for (int p = 0; p < Packs; ++p) {
     for (int r = 0; r < Height; ++r) entries[r][p] = weigh(load(tile.x[r] + j + p * kLanes));
     tile.prefetch(j + p * kLanes);
   }
   for (Index k = 0; k < outputs; ++k) {
-    double* const sums = table + k * tile.features + j;
+    double* const sums = table + k * stride + j;
     Pack totals[Packs];
     for (int p = 0; p < Packs; ++p) totals[p] = load(sums + p * kLanes);
     unrolled<Height, Packs>(
@@ -121,30 +125,31 @@ inline void add_tile(const Tile<Height, Value>& tile, Index j, const double* __r
 
 template <int MostRows, int MostPacks, class Value, class Outputs>
 [[gnu::noinline]] void add_tiles(const Rows<Dense<Value>>& rows, Range block, Index last,
-                                 const double* values, Outputs outputs, double* table) {
+                                 const double* values, Outputs outputs, double* table,
+                                 Index stride) {
   const Index features = rows.stored.features;
   in_chunks<MostRows>(block.begin, block.end, [&](auto height, Index i) {
     const double* const amounts = values + (i - block.begin) * outputs;
     const Tile<height, Value> tile(rows, i, block.size() + 1, last);
     in_chunks<MostPacks>(0, features / kLanes, [&](auto packs, Index first) {
-      add_tile<packs>(tile, first * kLanes, amounts, outputs, table, std::identity());
+      add_tile<packs>(tile, first * kLanes, amounts, outputs, table, stride, std::identity());
     });
     if (features % kLanes == 0) return;
-    add_tile<1>(tile, features - kLanes, amounts, outputs, table,
+    add_tile<1>(tile, features - kLanes, amounts, outputs, table, stride,
                 [&](Pack entries) { return entries * last_lanes(features); });
   });
 }
 
 template <class Value>
 void add_transposed_block(const Rows<Dense<Value>>& rows, Range block, Index last,
-                          const double* values, Index outputs, double* table) {
+                          const double* values, Index outputs, double* table, Index stride) {
   constexpr bool kIsWide = kLanes == 8;  // AVX-512 has twice the registers.
   const Index features = rows.stored.features;
   if (features >= kLanes && outputs == 1) {
     add_tiles<8, kIsWide ? 2 : 1>(rows, block, last, values, std::integral_constant<Index, 1>(),
-                                  table);
+                                  table, stride);
   } else if (features >= kLanes) {
-    add_tiles<kIsWide ? 8 : 4, kIsWide ? 2 : 3>(rows, block, last, values, outputs, table);
+    add_tiles<kIsWide ? 8 : 4, kIsWide ? 2 : 3>(rows, block, last, values, outputs, table, stride);
   } else {
     in_chunks<8>(block.begin, block.end, [&](auto height, Index i) {
       const double* const amounts = values + (i - block.begin) * outputs;
@@ -153,7 +158,7 @@ void add_transposed_block(const Rows<Dense<Value>>& rows, Range block, Index las
         for (Index j = 0; j < kLanes - 1 && j < features; ++j) {
           double total = 0;
           for (int r = 0; r < height; ++r) total += amounts[r * outputs + k] * tile.x[r][j];
-          table[k * features + j] += total;
+          table[k * stride + j] += total;
         }
       }
     });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "data/block_kernels.hpp"
 
@@ -13,9 +14,9 @@ constexpr double kDenseSpeedup = 4;    // Of contiguous over scattered multiply-
 constexpr Index kBlockEntries = 2560;  // A block must still be in cache for the second product.
 constexpr Index kBlocksPerCheckpoint = 256;
 
-// Swaps between a table with adjacent outputs and one with adjacent features.
-void transpose(const double* source, Index rows, Index columns, double* destination) {
-  RowMatrix::Map(destination, columns, rows) = RowMatrix::Map(source, rows, columns).transpose();
+// A flat vector with each output's weights adjacent, and `stride` from the last's.
+auto by_output(Vector& flat, Index features, Index outputs, Index stride) {
+  return Matrix::Map(flat.data(), stride, outputs).topRows(features);
 }
 
 }  // namespace
@@ -69,14 +70,16 @@ Sums Design::fused_sweep(const Vector* weights, Index outputs, const BlockVisito
   const bool reads_rows = weights != nullptr || transposed != nullptr;
   const bool multiplies = weights != nullptr && !weights->head(entries).isZero(0);
   const bool rearranges = outputs > 1 && !is_sparse();
+  const Index stride = rearranges ? output_stride(features_) : features_;
   const Index fitting_rows = kBlockEntries / static_cast<Index>(row_length_ + 1) / 8 * 8;
   const Index block_rows = reads_rows ? std::clamp<Index>(fitting_rows, 8, kBlockRows) : kBlockRows;
   const int tasks = threads_for((reads_rows ? work() : rows_ * kRowOverhead) * (1 + outputs) / 2);
 
   const double* table = multiplies ? weights->data() : nullptr;
-  Vector rearranged(rearranges ? entries : 0);
+  Vector rearranged(multiplies && rearranges ? stride * outputs : 0);
   if (multiplies && rearranges) {
-    transpose(table, features_, outputs, rearranged.data());
+    by_output(rearranged, features_, outputs, stride) =
+        as_table(*weights, outputs).topRows(features_);
     table = rearranged.data();
   }
 
@@ -86,7 +89,7 @@ Sums Design::fused_sweep(const Vector* weights, Index outputs, const BlockVisito
   parallel(tasks, [&](int task) {
     const Range mine = share(rows_, task, tasks);
     Vector& partial = partials[task];
-    if (transposed != nullptr) partial.setZero(columns() * outputs);
+    if (transposed != nullptr) partial.setZero((stride + columns() - features_) * outputs);
     Vector values(std::min(block_rows, mine.size()) * outputs);
     Sums total = Sums::Zero();
     for (Index first = mine.begin, count = 0; first < mine.end; first += block_rows, ++count) {
@@ -97,7 +100,7 @@ Sums Design::fused_sweep(const Vector* weights, Index outputs, const BlockVisito
       auto by_row = RowMatrix::Map(values.data(), block.size(), outputs);
       if (multiplies) {
         visit([&](const auto& rows) {
-          multiply_block(rows, block, mine.end - 1, table, outputs, flat.data());
+          multiply_block(rows, block, mine.end - 1, table, stride, outputs, flat.data());
         });
       } else {
         flat.setZero();
@@ -109,7 +112,8 @@ Sums Design::fused_sweep(const Vector* weights, Index outputs, const BlockVisito
       total += visitor(block, flat.data());
       if (transposed == nullptr) continue;
       visit([&](const auto& rows) {
-        add_transposed_block(rows, block, mine.end - 1, flat.data(), outputs, partial.data());
+        add_transposed_block(rows, block, mine.end - 1, flat.data(), outputs, partial.data(),
+                             stride);
       });
       if (intercept_ && outputs == 1) partial[entries] += flat.sum();
       if (intercept_ && outputs > 1) partial.tail(outputs) += by_row.colwise().sum().transpose();
@@ -127,14 +131,17 @@ Sums Design::fused_sweep(const Vector* weights, Index outputs, const BlockVisito
     }
   });
   if (rearranges) {
-    rearranged = transposed->head(entries);
-    transpose(rearranged.data(), outputs, features_, transposed->data());
+    rearranged.swap(*transposed);
+    transposed->resize(columns() * outputs);
+    as_table(*transposed, outputs).topRows(features_) =
+        by_output(rearranged, features_, outputs, stride);
+    if (intercept_) transposed->tail(outputs) = rearranged.tail(outputs);
   }
   return sums[0];
 }
 
 Vector Design::multiply(const Vector& weights, Index outputs) const {
-  Vector result(rows_ * outputs);
+  Vector result = long_vector(rows_ * outputs);
   const auto keep = [&](Range block, double* values) {
     std::copy_n(values, block.size() * outputs, result.data() + block.begin * outputs);
     return Sums(0, 0);

@@ -15,10 +15,12 @@ BundledWalk::BundledWalk(const Design& design, IndexSpan order, const RowMetric&
     : rows_(design.select({order.begin(), order.end()})),
       metric_(metric),
       weights_(weights),
-      table_(weights),
+      table_(Matrix::Zero(output_stride(weights.rows()), weights.cols())),
       images_(kBundle, weights.rows()),
       products_(kBundle, weights.cols()),
-      amounts_(kBundle, weights.cols()) {}
+      amounts_(kBundle, weights.cols()) {
+  table_.topRows(weights.rows()) = weights;
+}
 
 void BundledWalk::multiply(Index position, double* products) {
   const Index place = position % kBundle;
@@ -31,12 +33,13 @@ void BundledWalk::multiply(Index position, double* products) {
 void BundledWalk::pause() {
   Matrix table = table_;
   add_pending(table);
-  weights_ = table;
+  weights_ = table.topRows(weights_.rows());
 }
 
 void BundledWalk::add_pending(Matrix& table) const {
   const Rows<Dense<double>> images{{images_.data(), images_.cols()}, nullptr};
-  add_transposed_block(images, {0, pending_}, 0, amounts_.data(), table.cols(), table.data());
+  add_transposed_block(images, {0, pending_}, 0, amounts_.data(), table.cols(), table.data(),
+                       table.rows());
 }
 
 void BundledWalk::begin_bundle(Index position) {
@@ -47,12 +50,13 @@ void BundledWalk::begin_bundle(Index position) {
   amounts_.setZero();
   rows_.visit([&]<class View>(const View& rows) {
     if constexpr (!View::kSparse) {
-      multiply_block(rows, bundle, last, table_.data(), table_.cols(), products_.data());
+      multiply_block(rows, bundle, last, table_.data(), table_.rows(), table_.cols(),
+                     products_.data());
       for (Index r = 0; r < pending_; ++r) {
         double one = 1;
         metric_.add(rows[position + r], &one, 1, images_.row(r).setZero().data());
       }
-      multiply_block(rows, bundle, last, images_.data(), pending_, overlaps_);
+      multiply_block(rows, bundle, last, images_.data(), images_.cols(), pending_, overlaps_);
     }
   });
 }
