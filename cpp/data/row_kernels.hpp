@@ -1,6 +1,8 @@
 // Products of one row with a table that holds `outputs` adjacent weights for each feature.
 #pragma once
 
+#include <array>
+
 #include "data/pack.hpp"
 #include "data/prefetch.hpp"
 
@@ -51,15 +53,20 @@ template <class Value, class Position, class Ahead = NoPrefetcher>
   return sum_entries(row, [&](Index k) { return row.value(k) * weights[row.column(k)]; }, ahead);
 }
 
-// Covers the outputs with calls of body(width, left, right), each for two chunks that may overlap.
-// Any count up to two registers' worth then takes one pass over a row.
+// Covers the outputs with calls of body(width, firsts), each for one chunk or for two that may
+// overlap. Any count up to two registers' worth then takes one pass over a row.
 template <int Width = kLanes, class Body>
 [[gnu::always_inline]] inline void in_chunk_pairs(Range outputs, const Body& body) {
-  while (outputs.size() > (Width > 1 ? Width : 0)) {
+  constexpr std::integral_constant<int, Width> kWidth;
+  while (Width > 1 && outputs.size() > Width) {
     const Index end = std::min(outputs.begin + Index{2} * Width, outputs.end);
-    body(std::integral_constant<int, Width>(), std::exchange(outputs.begin, end), end - Width);
+    body(kWidth, std::array{std::exchange(outputs.begin, end), end - Width});
   }
-  if constexpr (Width > 1) in_chunk_pairs<Width / 2>(outputs, body);
+  if (outputs.size() == Width) {
+    body(kWidth, std::array{outputs.begin});
+  } else if constexpr (Width > 1) {
+    in_chunk_pairs<Width / 2>(outputs, body);
+  }
 }
 
 template <class Row, class Ahead = NoPrefetcher>
@@ -69,23 +76,17 @@ template <class Row, class Ahead = NoPrefetcher>
     *result = dot(row, table, ahead);
     return;
   }
-  in_chunk_pairs({0, outputs}, [=](auto width, Index left, Index right) {
-    const auto term = [=](Index first, Index k) {
-      return row.value(k) * load<width>(table + row.column(k) * outputs + first);
+  in_chunk_pairs({0, outputs}, [=]<std::size_t Count>(auto width, std::array<Index, Count> firsts) {
+    const auto term = [=](std::size_t c, Index k) {
+      return row.value(k) * load<width>(table + row.column(k) * outputs + firsts[c]);
     };
-    decltype(load<width>(table)) lefts{};
-    decltype(lefts) rights{};
+    decltype(load<width>(table)) sums[Count]{};
     Index k = 0;
     for (; k + 2 <= row.size; k += 2) {
-      lefts += term(left, k) + term(left, k + 1);
-      rights += term(right, k) + term(right, k + 1);
+      for (std::size_t c = 0; c < Count; ++c) sums[c] += term(c, k) + term(c, k + 1);
     }
-    if (k < row.size) {
-      lefts += term(left, k);
-      rights += term(right, k);
-    }
-    store(result + left, lefts);
-    store(result + right, rights);
+    for (std::size_t c = 0; c < Count; ++c)
+      store(result + firsts[c], k < row.size ? sums[c] + term(c, k) : sums[c]);
   });
 }
 
@@ -94,14 +95,16 @@ template <class Row, class Entry, class Ahead = NoPrefetcher>
 [[gnu::always_inline]] inline void add_entries(Row row, Entry entry, const double* amounts,
                                                Index outputs, double* table, Ahead&& ahead = {}) {
   if (outputs > 1) {
-    in_chunk_pairs({0, outputs}, [=](auto width, Index left, Index right) {
+    in_chunk_pairs({0, outputs}, [=](auto width, auto firsts) {
+      const Index left = firsts.front();
+      const Index right = firsts.back();
       const auto lefts = load<width>(amounts + left);
       const auto rights = load<width>(amounts + right);
       for (Index k = 0; k < row.size; ++k) {
         double* const sums = table + row.column(k) * outputs;
         const double size = entry(k);
         const auto last = load<width>(sums + right) + size * rights;  // Before the overlap changes.
-        store(sums + left, load<width>(sums + left) + size * lefts);
+        if (firsts.size() > 1) store(sums + left, load<width>(sums + left) + size * lefts);
         store(sums + right, last);
       }
     });
