@@ -107,9 +107,10 @@ def test_raw_word_counts_take_few_passes(loss, passes):
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_bundled_rows_take_the_steps_of_single_ones(dtype, threads):
+@pytest.mark.parametrize("features", [128, 203])
+def test_bundled_rows_take_the_steps_of_single_ones(features, dtype, threads):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(3001, 203)).astype(dtype)
+    X = rng.normal(size=(3001, features)).astype(dtype)
     y = draw_targets(rng, "softmax", X[:, 0])
     models = [sg.LinearModel(A, y, loss="softmax", l2=0.1, intercept=False) for A in (X, sparse.csr_array(X))]
     bundled, single = (sg.minimize(m, sg.SDCA(), max_iter=1999, n_threads=1).x for m in models)

@@ -13,7 +13,7 @@ from sgfast._threads import using_threads
 
 STORAGES = ["float64", "float32", "float64 int32", "float64 int64", "float32 int32", "float32 int64"]
 # Either side of the vector widths and block sizes, and large enough for threads.
-SHAPES = [(1, 1), (3, 2), (7, 9), (33, 17), (257, 31), (9, 1100), (2501, 131)]
+SHAPES = [(1, 1), (3, 2), (7, 9), (33, 17), (21, 128), (257, 31), (9, 1100), (2501, 131)]
 
 
 def random_matrix(rng, shape, storage):
@@ -65,11 +65,10 @@ def test_gram_matrices_of_every_width(storage, features):
     X, shift = (X.toarray(), 0 * shift) if is_sparse else (X, shift)
     A = np.column_stack([X[rows] - shift, np.ones(601)])
     for targets, threads in [(0, 1), (1, 3), (6, 2), (41, 1)]:
-        Y = rng.normal(size=(601, targets))
+        Y, centre = rng.normal(size=(601, targets)), rng.normal(size=targets)
         with using_threads(threads):
-            assert_close(
-                core.scatter(design.select(rows), weights, shift, Y), np.hstack([A, Y]).T * weights @ A
-            )
+            sums = core.scatter(design.select(rows), weights, np.append(shift, centre), Y)
+        assert_close(sums, np.hstack([A, Y - centre]).T * weights @ A)
 
 
 @pytest.mark.parametrize("count", [*range(1, 27), 130])

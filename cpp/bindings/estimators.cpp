@@ -16,11 +16,21 @@
 namespace sgfast {
 namespace {
 
-Matrix scatter_of(const Design& design, const Vector& weights, const Vector& shift,
+Targets as_targets(const Array<double>& table) {
+  return {table.data(), table.shape(0), table.shape(1)};
+}
+
+Matrix scatter_of(const Design& design, const Vector& weights, const Vector& origin,
                   const Array<double>& targets) {
-  const Targets table(targets.data(), targets.shape(0), targets.shape(1));
   const py::gil_scoped_release release;
-  return scatter(design, weights, shift, table);
+  return scatter(design, weights, origin, as_targets(targets));
+}
+
+auto residual_sums_of(const Design& design, const Vector& weights, const Vector& parameters,
+                      const Array<double>& targets) {
+  const py::gil_scoped_release release;
+  auto [products, squares] = residual_sums(design, weights, parameters, as_targets(targets));
+  return std::pair(std::move(products), std::move(squares));
 }
 
 // The first eliminated feature, and the parts of a Gram.
@@ -61,6 +71,9 @@ void make_room(const std::vector<std::pair<StochasticState*, RunningMoments*>>& 
 
 void bind_estimators(py::module_& module) {
   module.def("scatter", scatter_of);
+  module.def("residual_sums", residual_sums_of);
+  module.def("gram_product", gram_product, ReleaseGil());
+  module.def("column_moments", column_moments, ReleaseGil());
   module.def("bordered_gram", bordered_gram, ReleaseGil());
   module.def("row_gram", row_gram, ReleaseGil());
   module.attr("largest_factor") = kLargestFactor;

@@ -29,6 +29,7 @@ struct Terms {
   const Frame& frame;
   Vector scale;
   Targets targets{nullptr, 0, 0};
+  Vector target_shift{};
 
   Index length() const { return scale.size() + targets.cols(); }
 
@@ -61,8 +62,17 @@ struct Terms {
                     size = scale[place]](int r) { return (x[r][j] - shift) * size; });
       }
       if (scale.size() > chosen) put(chosen, [&](int) { return scale[chosen]; });
-      for (Index k = 0; k < targets.cols(); ++k)
-        put(scale.size() + k, [&](int r) { return targets(i + r, k); });
+      for (Index k = 0; k < targets.cols();) {
+        const Index place = scale.size() + k;
+        if (place % kLanes == 0 && k + kLanes <= targets.cols()) {
+          const Pack shifts = load(&target_shift[k]);
+          put(place, [&](int r) { return load(&targets.coeffRef(i + r, k)) - shifts; });
+          k += kLanes;
+        } else {
+          put(place, [&](int r) { return targets(i + r, k) - target_shift[k]; });
+          ++k;
+        }
+      }
     });
   }
 };
@@ -246,25 +256,26 @@ Matrix single_precision_gram(const Design& design, const Vector& weights, const 
   return core;
 }
 
-Matrix scatter(const Design& design, const Vector& weights, const Vector& shift,
+Matrix scatter(const Design& design, const Vector& weights, const Vector& origin,
                const Targets& targets) {
-  Frame frame{Indices(design.features()), shift, {}};
-  std::iota(frame.features.begin(), frame.features.end(), 0);
+  const Index features = design.features();
   const Index width = design.columns();
   const Index count = targets.cols();
+  Frame frame{Indices(features), origin.head(features), {}};
+  std::iota(frame.features.begin(), frame.features.end(), 0);
   Matrix sums;
   if (!design.is_sparse()) {
-    sums = dense_gram<double>(design, {weights, frame, Vector::Ones(width), targets});
+    sums = dense_gram<double>(design,
+                              {weights, frame, Vector::Ones(width), targets, origin.tail(count)});
   } else {
     sums = sparse_gram(design, weights, frame).core;
     if (count > 0) {
-      Vector weighted(targets.size());
-      as_table(weighted, count) = weights.asDiagonal() * targets;
+      Vector constants = Vector::Zero(width * count);
+      constants.tail(count) = origin.tail(count);
+      const Vector products = residual_sums(design, weights, constants, targets).products;
       sums.conservativeResize(width + count, width);
-      sums.bottomRows(count) =
-          as_table(design.multiply_transposed(weighted, count), count).transpose();
-      sums.bottomLeftCorner(count, shift.size()) -=
-          as_table(weighted, count).colwise().sum().eval().transpose() * shift.transpose();
+      sums.bottomRows(count) = as_table(products, count).transpose();
+      sums.bottomLeftCorner(count, features) -= products.tail(count) * frame.shift.transpose();
     }
   }
   mirror_lower(sums.topRows(width));

@@ -1,7 +1,7 @@
 // Weighted Gram matrices A' diag(weights) A, for weights that are not negative.
 #pragma once
 
-#include "data/design.hpp"
+#include "data/targets.hpp"
 
 namespace sgfast {
 
@@ -34,10 +34,10 @@ constexpr Index kNarrowGram = 40;
 Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,
                              const Vector& sizes);
 
-// A' diag(weights) A whole, for all the features less a shift, and below it a row of
-// t' diag(weights) A for each column t of `targets`. It reads a dense design once.
-using Targets = Eigen::Map<const RowMatrix>;
-Matrix scatter(const Design& design, const Vector& weights, const Vector& shift,
+// A' diag(weights) A whole, for all the features and an intercept, and below it a row of
+// t' diag(weights) A for each column t of `targets`. The features and then the targets are taken
+// less their entries of `origin`. It reads a dense design once.
+Matrix scatter(const Design& design, const Vector& weights, const Vector& origin,
                const Targets& targets);
 
 // Among the rows instead: the lower triangle of Z diag(weights) Z', where Z is X less its `shift`.

@@ -34,6 +34,11 @@ def net_targets(model: LinearModel) -> Array:
     return model._y if model._offset is None else model._y - model._offset
 
 
+def rounding_errors(coef: Array, sizes: Array, squares: Any) -> Array:
+    """Of values that come from products, given the mean squares of the columns and of the targets."""
+    return ROUNDING * ((np.abs(coef) * np.sqrt(sizes)).sum(axis=1) + np.sqrt(squares)) ** 2
+
+
 class ScatterPath(NamedTuple):
     """An entry or a row for each fit, and the time that they took in all."""
 
@@ -65,11 +70,12 @@ class Scatter:
     @staticmethod
     def of(model: LinearModel, origin: Array | None = None) -> Scatter:
         origin = Scatter.origin_for(model) if origin is None else origin
-        weights, y, d = row_weights(model), net_targets(model) - origin[-1], model.n_features
-        gram = core.scatter(model._matrix.design(True, model._rows), weights, origin[:-1], y[:, None])
+        weights, y, d = row_weights(model), net_targets(model), model.n_features
+        gram = core.scatter(model._matrix.design(True, model._rows), weights, origin, y[:, None])
+        squares = (weights * np.square(y - origin[-1])).sum()
         sums, cross = np.empty((d + 2, d + 2)), gram[-1]
         sums[:d, :d] = gram[:d, :d]
-        sums[d] = sums[:, d] = np.concatenate([cross[:d], [(weights * y * y).sum()], cross[d:]])
+        sums[d] = sums[:, d] = np.concatenate([cross[:d], [squares], cross[d:]])
         sums[-1] = sums[:, -1] = np.concatenate([gram[d, :d], cross[d:], gram[d, d:]])
         return Scatter(sums, origin, model.intercept, sums.diagonal()[:-1].copy())
 
@@ -103,8 +109,7 @@ class Scatter:
             tol / 2,
             is_positive,
         )
-        terms = (np.abs(coef) * np.sqrt(sizes[:-1])).sum(axis=1) + np.sqrt(sizes[-1])
-        gaps = gaps + ROUNDING * terms**2
+        gaps = gaps + rounding_errors(coef, sizes[:-1], sizes[-1])
         if self.intercept:
             means = self.origin + self.sums[-1, :-1] / self.total
             coef = np.column_stack([coef, means[-1] - (coef * means[:-1]).sum(axis=1)])

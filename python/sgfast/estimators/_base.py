@@ -40,7 +40,7 @@ _SOLVER_NAMES = (
     *(None, "auto", "cholesky", "lbfgs", "liblinear", "lsqr", "newton-cd", "newton-cd-gram", "newton-cg"),
     *("newton-cholesky", "sag", "saga", "sparse_cg", "svd"),
 )
-_AMPLE_ITERATIONS = 1000  # A smaller `max_iter` may be meant to advance a warm start by steps.
+AMPLE_ITERATIONS = 1000  # A smaller `max_iter` may be meant to advance a warm start by steps.
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
@@ -227,7 +227,7 @@ class LinearEstimator(DataReader):
 
         limits = Limits.checked(model, None if limit is None else limit and 2**62, None, self.max_time)
         settings = Settings.checked(model, x0, self.tol, self._seed() if seed is None else seed)
-        runs_to_end = self.max_time is None and (limit is None or limit >= _AMPLE_ITERATIONS)
+        runs_to_end = self.max_time is None and (limit is None or limit >= AMPLE_ITERATIONS)
         if runs_to_end and self._method is None and is_quicker_cold(model, settings):
             settings = replace(settings, x0=None)
         is_watched = limit is not None or stop is not None

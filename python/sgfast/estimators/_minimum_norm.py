@@ -17,7 +17,8 @@ from .._scatter import RESOLUTION, centring_shift
 from .._validation import Array
 from ..problems import LinearModel
 from ..problems.costs import Costs
-from ._normal_equations import Centred, Fit
+from ._centred import Centred, Fit
+from ._probing import shortest_by_probing
 
 _WIDEST_SPECTRUM = 200  # Of a sparse X. Beyond it, singular values would cost more than the fit.
 _FEW_PASSES, _MOST_ITERATIONS, _MOST_STEPS = 50, 2000, 30
@@ -63,9 +64,12 @@ def shortest_solutions(models: list[LinearModel]) -> Shortest:
 
 def _of_sparse(data: Centred) -> Shortest:
     """Iterations get about the time that a factor would take."""
-    costs, count = Costs(data.model), len(data.targets)
+    costs, count = Costs(data.model), data.count
     if costs.newton < _FEW_PASSES * count:
         return _by_elimination(data)
+    with _quiet_blas():
+        if probed := shortest_by_probing(data, 2 * costs.newton):
+            return Shortest(data.parameters(probed[0]), probed[1], is_settled=True)
     if costs.row_factor < costs.newton:
         attempt = _by_lsqr(data, int(min(1.5 * costs.row_factor / count + _FEW_PASSES, _MOST_ITERATIONS)))
         if found := attempt if attempt.is_settled else _by_row_factor(data):
@@ -170,26 +174,27 @@ def _row_products(data: Centred) -> Array:
 
 def _by_rows(data: Centred) -> Shortest | None:
     """None unless the rows are clearly independent, but for their centring."""
-    roots = np.sqrt(data.weights)
+    roots, lost = np.sqrt(data.weights), int(data.model.intercept)
     products = _row_products(data)
     with _quiet_blas(len(roots)):
-        squares, vectors = linalg.eigh(products, check_finite=False, driver="evd")
-    lost = int(data.model.intercept)
-    squares, vectors = squares[lost:], vectors[:, lost:]
+        squares = linalg.eigvalsh(products, check_finite=False)[lost:]
     if not len(squares) or not squares[0] > _CLEAR * squares[-1]:
         return None
+    if lost:  # Centred targets have no part along the direction that this fills in.
+        products += np.outer(roots, roots * (squares.mean() / data.weights.sum()))
+    factor = core.Cholesky(products, products.diagonal())
 
     def solve(targets: Array) -> Array:
-        loads = np.einsum("kn,nr->kr", targets * roots, vectors) / squares
-        return data.cross_products(np.einsum("kr,nr->kn", loads, vectors) / roots)
+        return data.cross_products(factor.solve(targets * roots) / roots)
 
     coef = solve(data.targets)
     for _ in range(2):  # Restores the digits that the products lost.
         coef += solve(data.residuals(coef))
     # Independent rows are fitted exactly, so what is left is rounding, and no gap.
-    points, values = data.parameters(coef), data.half_mean_squares(data.residuals(coef))
-    fits = [(x, value, 0.0) for x, value in zip(points, values.tolist(), strict=True)]
-    return Shortest(points, len(squares), np.append(np.sqrt(squares[::-1]), [0.0] * lost), fits)
+    fits = data.fits(coef, data.half_mean_squares(data.residuals(coef)), np.zeros(data.count))
+    return Shortest(
+        data.parameters(coef), len(squares), np.append(np.sqrt(squares[::-1]), [0.0] * lost), fits
+    )
 
 
 def _by_row_factor(data: Centred) -> Shortest | None:
@@ -202,7 +207,7 @@ def _by_row_factor(data: Centred) -> Shortest | None:
     sizes = np.full(len(roots), products.diagonal().mean())
     products.flat[:: len(roots) + 1] += _ROW_RIDGE * sizes
     factor = core.Cholesky(products, sizes)
-    coef, last = np.zeros((len(data.targets), data.model.n_features)), np.full(len(data.targets), np.inf)
+    coef, last = np.zeros((data.count, data.model.n_features)), np.full(data.count, np.inf)
     for _ in range(_MOST_STEPS):
         images = roots * data.times(data.cross_products(data.residuals(coef)))
         steps = data.cross_products(factor.solve(factor.solve(images)) / roots)
@@ -230,19 +235,16 @@ def _by_svd(data: Centred) -> Shortest:
 
 def _by_lsqr(data: Centred, iterations: int, is_last_resort: bool = False) -> Shortest:
     """Unless it is the last resort, it gives up at the first target that does not settle."""
-    model, means, roots = data.model, data.means, np.sqrt(data.weights)
-    design, d = model._design(), model.n_features
+    roots, d = np.sqrt(data.weights), data.model.n_features
 
     def times(coef: Array) -> Array:
-        return roots * design.multiply(np.append(coef, [-(means * coef).sum()] * model.intercept), 1)
+        return roots * data.times(coef[None])[0]
 
     def transposed(residuals: Array) -> Array:
-        sums = design.multiply_transposed(roots * residuals, 1)
-        return sums[:d] - means * sums[-1]
+        return data.cross_products(residuals[None] / roots)[0]
 
-    operator = LinearOperator((model.n_samples, d), times, transposed, dtype=float)
-
-    coef, is_settled = np.zeros((len(data.targets), d)), True
+    operator = LinearOperator((len(roots), d), times, transposed, dtype=float)
+    coef, is_settled = np.zeros((data.count, d)), True
     with _quiet_blas():
         for x, y in zip(coef, roots * data.targets, strict=True):
             x[:], reason, *_ = lsqr(operator, y, atol=_SETTLED, btol=_SETTLED, iter_lim=iterations)

@@ -16,9 +16,10 @@ from ..problems import LinearModel
 from ..problems.base import Trait
 from ..result import Result
 from ..runs import DEFAULT_TOL
-from ._base import mixed_penalty, parameters
+from ._base import AMPLE_ITERATIONS, mixed_penalty, parameters
+from ._centred import Sibling
 from ._kinds import Regressor
-from ._minimum_norm import shortest_solutions
+from ._minimum_norm import Shortest, shortest_solutions
 from ._normal_equations import results_within, solve_by_descent, solve_ridge
 from ._reading import Data
 
@@ -53,23 +54,48 @@ class _SeveralTargets(SquaredRegressor):
         if data.offset is not None or is_dask(data.X):
             return [self._model(data, data.y[:, k], data.weights, k) for k in range(data.y.shape[1])]
         first = self._model(data, data.y[:, 0], data.weights)
-        targets = np.ascontiguousarray(data.y.T if first._rows is None else data.y[first._rows].T)
-        return [first._with_loss(first.loss, y, None) for y in targets]
+        return Sibling.each_of(first, data.y if first._rows is None else data.y[first._rows])
+
+    def _strengths(self, count: int) -> Array:
+        """Each target's share of the strongest penalty."""
+        return np.ones(count)
 
     def _direct_tol(self) -> float:
-        """What a solution of the normal equations must meet, or 0 if the parameters call for a solver."""
-        if self.positive is not False or self._method or self.max_iter == 0 or self.max_time is not None:
+        """What a solution from the products of X must meet, or 0 if the parameters call for a solver."""
+        if self._method or self.max_iter == 0 or self.max_time is not None:
             return 0.0
         return DEFAULT_TOL if self.tol is None else min(number("tol", self.tol), DEFAULT_TOL)
 
-    def _solve_by_descent(
-        self, models: list[LinearModel], starts: list[Array | None], strengths: Array
-    ) -> list[Result]:
-        """On the products of X with itself, but for the targets that need a solver."""
-        found = solve_by_descent(models, self._direct_tol(), strengths)
+    def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
+        """From the products of X with itself, but for the targets that need a solver."""
+        tol, strengths = self._direct_tol(), self._strengths(len(models))
+        if not (tol > 0 and models[0]._has(Trait.LINEAR)):
+            return super()._solve_each(models, starts)
+        models = [self._constrained(models[0]), *models[1:]]
+        if not models[0]._has_l1 and (strengths == 1).all():
+            if models[0]._is_unpenalised:
+                return self._solve_unpenalised(models)[0]
+            return solve_ridge(models, tol) or super()._solve_each(models, starts)
+        if self.max_iter is not None and self.max_iter < AMPLE_ITERATIONS:
+            return super()._solve_each(models, starts)
+        found = solve_by_descent(models, tol, strengths)
         left = [k for k, result in enumerate(found) if result is None]
         rest = iter(super()._solve_each([models[k] for k in left], [starts[k] for k in left]) if left else ())
         return [next(rest) if result is None else result for result in found]
+
+    def _solve_unpenalised(self, models: list[LinearModel]) -> tuple[list[Result], Shortest]:
+        start, shortest = time.perf_counter(), shortest_solutions(models)
+        if results := results_within(self._direct_tol(), shortest.fits, start):
+            return results, shortest
+        solver = variant(self, tol=DEFAULT_TOL) if shortest.is_settled and self.tol is None else self
+        results = super(_SeveralTargets, solver)._solve_each(models, list(shortest.points))
+        # Rounding lets a solver wander among equal solutions.
+        return [
+            replace(result, x=x)
+            if shortest.rank != model.n_features and model.value(x) <= result.fun * (1 + 1e-14)
+            else result
+            for model, x, result in zip(models, shortest.points, results, strict=True)
+        ], shortest
 
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         self.coef_ = coef[0] if len(coef) == 1 else coef
@@ -96,23 +122,12 @@ class LinearRegression(_SeveralTargets):
     def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
         if self.positive or not models[0]._has(Trait.LINEAR):
             return super()._solve_each(models, starts)
-        start, features = time.perf_counter(), models[0].n_features
-        points, rank, singular_values, fits, is_settled = shortest_solutions(models)
-        if rank is not None:
-            self.rank_ = rank
-        if singular_values is not None:
-            self.singular_ = singular_values
-        if results := results_within(self._direct_tol(), fits, start):
-            return results
-        solver = variant(self, tol=DEFAULT_TOL) if is_settled and self.tol is None else self
-        results = super(LinearRegression, solver)._solve_each(models, list(points))
-        # Rounding lets a solver wander among equal solutions.
-        return [
-            replace(result, x=x)
-            if rank != features and model.value(x) <= result.fun * (1 + 1e-14)
-            else result
-            for model, x, result in zip(models, points, results, strict=True)
-        ]
+        results, shortest = self._solve_unpenalised(models)
+        if shortest.rank is not None:
+            self.rank_ = shortest.rank
+        if shortest.singular_values is not None:
+            self.singular_ = shortest.singular_values
+        return results
 
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         super()._set_coefficients(coef, intercept, data)
@@ -129,24 +144,18 @@ class Ridge(_SeveralTargets):
         """For the largest alpha, of which `_models` gives each target its share."""
         return max(number("alpha", alpha) for alpha in np.ravel(self.alpha)) / total_weight, 0.0
 
-    def _models(self, data: Data) -> list[LinearModel]:
-        models, alphas = super()._models(data), np.ravel(self.alpha)
-        if len(alphas) not in (1, len(models)):
-            raise ValueError(f"alpha has {len(alphas)} entries, but y has {len(models)} targets")
-        if len(alphas) == 1 or not alphas.any():
-            return models
-        return [
-            model._with_penalty(model.l2 * share, 0.0)
-            for model, share in zip(models, alphas / alphas.max(), strict=True)
-        ]
+    def _strengths(self, count: int) -> Array:
+        alphas = np.ravel(self.alpha)
+        if len(alphas) not in (1, count):
+            raise ValueError(f"alpha has {len(alphas)} entries, but y has {count} targets")
+        return alphas / alphas.max() if len(alphas) > 1 and alphas.any() else np.ones(count)
 
-    def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
-        tol, model, alphas = self._direct_tol(), models[0], np.ravel(self.alpha)
-        if not (tol > 0 and alphas.all() and model._is_ridge and model._has(Trait.LINEAR)):
-            return super()._solve_each(models, starts)
-        if (alphas != alphas[0]).any():
-            return self._solve_by_descent(models, starts, alphas / alphas[0])
-        return solve_ridge(models, tol) or super()._solve_each(models, starts)
+    def _models(self, data: Data) -> list[LinearModel]:
+        models = super()._models(data)
+        return [
+            model if share == 1 else model._with_penalty(model.l2 * share, 0.0)
+            for model, share in zip(models, self._strengths(len(models)).tolist(), strict=True)
+        ]
 
     def _reported_iterations(self, counts: list[int]) -> Any:
         return np.array(counts, np.int32)
@@ -177,12 +186,6 @@ class _FixedSparseRegressor(SparseRegressor, _SeveralTargets):
 
     def _penalty(self, total_weight: float) -> tuple[float, float]:
         return mixed_penalty(number("alpha", self.alpha), self.l1_ratio)
-
-    def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
-        model = models[0]
-        if self._direct_tol() > 0 and self.max_iter is None and model._has_l1 and model._has(Trait.LINEAR):
-            return self._solve_by_descent(models, starts, np.ones(len(models)))
-        return super()._solve_each(models, starts)
 
 
 @parameters
