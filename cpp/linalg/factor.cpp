@@ -16,7 +16,7 @@ void substitute_through(const Table& lower, bool transposed, Column& x) {
 
 void solve_triangle(const Factor& factor, bool transposed, Vector& x) {
   if (factor.rounded.size() == 0) {
-    substitute_through(factor.lower, transposed, x);
+    substitute_through(factor.lower.topLeftCorner(x.size(), x.size()), transposed, x);
   } else if (const double size = x.lpNorm<Eigen::Infinity>(); size > 0) {
     Eigen::VectorXf single = (x / size).cast<float>();
     substitute_through(factor.rounded, transposed, single);
@@ -25,7 +25,7 @@ void solve_triangle(const Factor& factor, bool transposed, Vector& x) {
 }
 
 // Givens rotations fold a further column into the last columns of a triangle.
-void fold_in(Vector column, Matrix& lower) {
+void fold_in(Vector column, Eigen::Ref<Matrix> lower) {
   for (Index left = column.size(); left > 0; --left) {
     auto kept = lower.col(lower.cols() - left).tail(left);
     auto rest = column.tail(left);
@@ -56,14 +56,17 @@ Vector Factor::colour(const Vector& noise) const {
   return scale.cwiseProduct(x);
 }
 
-void Factor::add_outer(const Vector& v) { fold_in(scale.cwiseProduct(v), lower); }
+void Factor::add_outer(const Vector& v) {
+  fold_in(scale.cwiseProduct(v), lower.topLeftCorner(v.size(), v.size()));
+}
 
 void Factor::remove(Index j) {
   const Index size = scale.size();
-  fold_in(lower.col(j).tail(size - j - 1), lower);
+  auto used = lower.topLeftCorner(size, size);
+  fold_in(used.col(j).tail(size - j - 1), used);
   scale[j] = 0;
-  lower.row(j).head(j).setZero();
-  lower.col(j).tail(size - j) = Vector::Unit(size - j, 0);
+  used.row(j).head(j).setZero();
+  used.col(j).tail(size - j) = Vector::Unit(size - j, 0);
 }
 
 bool Factor::extend(const Matrix& columns) {
@@ -72,17 +75,20 @@ bool Factor::extend(const Matrix& columns) {
   const Index added = columns.cols();
   const Vector new_scale = columns.bottomRows(added).diagonal().cwiseSqrt().cwiseInverse();
   Matrix border = scale.asDiagonal() * columns.topRows(size) * new_scale.asDiagonal();
-  lower.triangularView<Eigen::Lower>().solveInPlace(border);
+  lower.topLeftCorner(size, size).triangularView<Eigen::Lower>().solveInPlace(border);
   Matrix rest = new_scale.asDiagonal() * columns.bottomRows(added) * new_scale.asDiagonal();
   rest.noalias() -= border.transpose() * border;
   const Eigen::LLT<Eigen::Ref<Matrix>> corner(rest);
   if (corner.info() != Eigen::Success || !(rest.diagonal().array() > kLeastPivot).all())
     return false;
 
-  Matrix larger(size + added, size + added);
-  larger.topLeftCorner(size, size).triangularView<Eigen::Lower>() = lower;
-  larger.bottomRows(added) << border.transpose(), rest;
-  lower = std::move(larger);
+  if (const Index needed = size + added; needed > lower.rows()) {
+    Matrix larger(needed + needed / 4, needed + needed / 4);
+    larger.topLeftCorner(size, size).triangularView<Eigen::Lower>() =
+        lower.topLeftCorner(size, size);
+    lower = std::move(larger);
+  }
+  lower.block(size, 0, added, size + added) << border.transpose(), rest;
   scale.conservativeResize(size + added);
   scale.tail(added) = new_scale;
   return true;

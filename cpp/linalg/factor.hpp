@@ -34,7 +34,8 @@ struct Factor {
   // Leaves a coordinate out from now on, at the same cost.
   void remove(Index j);
   // Adds coordinates, given their whole columns of the larger M, at the cost of a solve each. It
-  // declines, and changes nothing, if they nearly depend on the others.
+  // declines, and changes nothing, if they nearly depend on the others. It leaves room in `lower`
+  // for more, which the methods that take or give a whole matrix do not expect.
   bool extend(const Matrix& columns);
 
   struct Direction {

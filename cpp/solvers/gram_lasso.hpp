@@ -40,6 +40,16 @@ inline LassoFits solve_each(const GramLasso& lasso, const Vector& strengths, dou
   parallel_ranges(count, work, [&](Range mine) {
     const auto model = gram_model({lasso.products, lasso.sizes, Vector::Zero(features),
                                    std::make_shared<CentredFactor>(), 4 * kEpsilon});
+    // Through the model's copy of P, which is in cache, less what the model adds to its diagonal.
+    const auto times = [&](const Vector& x) {
+      model->reset();
+      for (Index j = 0; j < features; ++j) {
+        if (x[j] != 0) model->move(j, x[j]);
+      }
+      Vector image = (lasso.products.diagonal() - model->diagonal).cwiseProduct(x);
+      for (Index j = 0; j < features; ++j) image[j] += model->product(j);
+      return image;
+    };
     Vector x = Vector::Zero(features);
     for (Index k = mine.begin; k < mine.end; ++k) {
       checkpoint();
@@ -49,7 +59,7 @@ inline LassoFits solve_each(const GramLasso& lasso, const Vector& strengths, dou
       const Vector l2 = strengths[k] * lasso.unit_l2;
       const Vector l1 = strengths[k] * lasso.unit_l1;
       for (bool is_done = false; !is_done;) {
-        const Vector slopes = lasso.products * x - cross + l2.cwiseProduct(x);
+        const Vector slopes = times(x) - cross + l2.cwiseProduct(x);
         const double value =
             0.5 * (x.dot(slopes - cross) + lasso.squares[target]) + l1.dot(x.cwiseAbs());
         LassoSubproblem subproblem(*model, slopes, x, l2, l1, lasso.is_positive ? features : 0);

@@ -24,6 +24,7 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
 
 void LassoSubproblem::solve(double target, double roughness, Index most_face_solves) {
   constexpr double kCheapSolve = 6;
+  const double negligible = 0.1 * model_.sweep_share * target;
   Index face_solves = 0;
   int since_solve = 0;
   // Every few sweeps, and before stopping, the coordinates at 0 get their say.
@@ -36,9 +37,8 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
       order_ = in_play_;
     }
     if (sweeps > 0 && model_.has_uneven_costs) favour_gainful_coordinates(scope);
-    const double gain = sweep(scope);
+    const double gain = sweep(scope, 0.01 * negligible / start_.size());
     const bool may_be_last = decrease <= target;
-    const double negligible = 0.1 * model_.sweep_share * target;
     const bool is_enough = gain <= (may_be_last ? negligible : roughness * decrease);
     const Scope widest = may_be_last ? Scope::kAll : Scope::kLikely;
     if (scope >= widest) remaining = gain / model_.sweep_share;
@@ -97,7 +97,7 @@ void LassoSubproblem::favour_gainful_coordinates(Scope scope) {
   }
 }
 
-double LassoSubproblem::sweep(Scope scope) {
+double LassoSubproblem::sweep(Scope scope, double trifle) {
   checkpoint();
   double gain = 0;
   // In a fixed order, columns that all overlap a little take many more sweeps.
@@ -113,12 +113,13 @@ double LassoSubproblem::sweep(Scope scope) {
     const double move = next - old;
     ++records_[j].visits;
     if (move == 0) continue;
-    model_.move(j, move);
-    position_[j] = next;
     const double penalty = l1_[j] * (std::abs(next) - std::abs(old));
     const double gained = std::max(-(move * (slope + 0.5 * curvature * move) + penalty), 0.0);
     records_[j].gain += gained;
     gain += gained;
+    if (curvature * square(move) < trifle && old * next > 0) continue;
+    model_.move(j, move);
+    position_[j] = next;
   }
   const double centring = model_.classes > 1 ? centre_classes() : 0;
   if (scope == Scope::kAll || centring > 0) find_those_in_play();

@@ -43,7 +43,9 @@ class LassoSubproblem {
   }
   void favour_gainful_coordinates(Scope scope);
   void find_those_in_play();
-  double sweep(Scope scope);
+  // A move that would gain a mere `trifle`, as all do after a face is solved, is counted but not
+  // made.
+  double sweep(Scope scope, double trifle);
   double centre_classes();
   QuadraticModel::Face present_face() const;
   void solve_face(QuadraticModel::Face face);
