@@ -78,3 +78,16 @@ def test_positive_coefficients_for_several_targets(estimator):
     X, Y = rng.normal(size=(300, 8)), rng.normal(size=(300, 5))
     fit = estimator(positive=True, fit_intercept=False).fit(X, Y)
     assert_allclose(fit.coef_, [nnls(X, y)[0] for y in Y.T], atol=1e-6)
+
+
+@pytest.mark.parametrize("alphas", [[3.0, 0.1, 3.0, 50.0], [0.0, 1.0, 2.0, 2.0]])
+def test_wide_ridge_with_an_alpha_for_each_target(alphas):
+    rng = np.random.default_rng(0)
+    X, Y, weights = rng.normal(size=(40, 300)) + 5, rng.normal(size=(40, 4)), rng.uniform(1, 3, 40)
+    fit = est.Ridge(alphas).fit(X, Y, weights)
+    A, B = (np.sqrt(weights)[:, None] * (each - np.average(each, 0, weights)) for each in (X, Y))
+    for alpha, coef, y, result in zip(alphas, fit.coef_, B.T, fit.result_, strict=True):
+        expected = A.T @ np.linalg.lstsq(A @ A.T + alpha * np.eye(40), y, 1e-12)[0]
+        value = (np.square(A @ expected - y).sum() + alpha * expected @ expected) / (2 * weights.sum())
+        assert_allclose(A @ coef, A @ expected, atol=1e-5)
+        assert result.fun == pytest.approx(value, rel=1e-8, abs=1e-20)

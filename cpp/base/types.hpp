@@ -14,6 +14,7 @@ using Index = Eigen::Index;
 using Indices = std::vector<Index>;
 using IndexSpan = std::span<const Index>;
 using Vector = Eigen::VectorXd;
+using VectorView = Eigen::Ref<const Vector>;  // Python can pass one without a copy.
 using Matrix = Eigen::MatrixXd;
 using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 using Span = Eigen::Map<Eigen::ArrayXd>;

@@ -20,13 +20,13 @@ Targets as_targets(const Array<double>& table) {
   return {table.data(), table.shape(0), table.shape(1)};
 }
 
-Matrix scatter_of(const Design& design, const Vector& weights, const Vector& origin,
+Matrix scatter_of(const Design& design, const VectorView& weights, const Vector& origin,
                   const Array<double>& targets) {
   const py::gil_scoped_release release;
   return scatter(design, weights, origin, as_targets(targets));
 }
 
-auto residual_sums_of(const Design& design, const Vector& weights, const Vector& parameters,
+auto residual_sums_of(const Design& design, const VectorView& weights, const Vector& parameters,
                       const Array<double>& targets) {
   const py::gil_scoped_release release;
   auto [products, squares] = residual_sums(design, weights, parameters, as_targets(targets));
@@ -34,7 +34,7 @@ auto residual_sums_of(const Design& design, const Vector& weights, const Vector&
 }
 
 // The first eliminated feature, and the parts of a Gram.
-auto bordered_gram(const Design& design, const Vector& weights, const Vector& shift) {
+auto bordered_gram(const Design& design, const VectorView& weights, const Vector& shift) {
   const Range levels = eliminable_features(design);
   const Indices core = features_outside(levels, design.features());
   Gram sums = gram(design, weights, {core, shift(core), levels});

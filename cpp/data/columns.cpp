@@ -14,7 +14,7 @@ namespace {
 using PowerSums = Eigen::Array<double, Eigen::Dynamic, 3>;
 
 template <class Value>
-PowerSums power_sums(const Rows<Dense<Value>>& rows, Range range, const Vector& weights,
+PowerSums power_sums(const Rows<Dense<Value>>& rows, Range range, const VectorView& weights,
                      const Vector& pivot, double total) {
   PowerSums sums = PowerSums::Zero(pivot.size(), 3);
   sums.col(0).setConstant(total);
@@ -50,7 +50,7 @@ PowerSums power_sums(const Rows<Dense<Value>>& rows, Range range, const Vector& 
 }
 
 template <class Value, class Position>
-PowerSums power_sums(const Rows<Csr<Value, Position>>& rows, Range range, const Vector& weights,
+PowerSums power_sums(const Rows<Csr<Value, Position>>& rows, Range range, const VectorView& weights,
                      const Vector& pivot, double /*total*/) {
   // One vector operation adds (1, e, e^2) to a feature's adjacent sums.
   using Four = Eigen::Array4d;
@@ -75,7 +75,7 @@ PowerSums power_sums(const Rows<Csr<Value, Position>>& rows, Range range, const 
 
 }  // namespace
 
-ColumnMoments column_moments(const Design& design, const Vector& weights) {
+ColumnMoments column_moments(const Design& design, const VectorView& weights) {
   // Measuring from the heaviest row bounds the cancellation, and gives a constant no spread at all.
   Vector pivot = Vector::Zero(design.features());
   const Index heaviest =

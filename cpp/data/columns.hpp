@@ -20,7 +20,7 @@ struct ColumnMoments {
   }
 };
 
-ColumnMoments column_moments(const Design& design, const Vector& weights);
+ColumnMoments column_moments(const Design& design, const VectorView& weights);
 
 // A copy of some shifted features, one after another, and then perhaps of a column of ones.
 struct ColumnStore {

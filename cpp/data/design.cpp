@@ -150,7 +150,7 @@ Vector Design::multiply(const Vector& weights, Index outputs) const {
   return result;
 }
 
-Vector Design::multiply_transposed(const Vector& values, Index outputs) const {
+Vector Design::multiply_transposed(const VectorView& values, Index outputs) const {
   Vector result;
   const auto supply = [&](Range block, double* destination) {
     std::copy_n(values.data() + block.begin * outputs, block.size() * outputs, destination);

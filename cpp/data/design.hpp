@@ -50,7 +50,7 @@ class Design {
   void visit_serially(bool serially) { visits_serially_ = serially; }
 
   Vector multiply(const Vector& weights, Index outputs = 1) const;
-  Vector multiply_transposed(const Vector& values, Index outputs = 1) const;
+  Vector multiply_transposed(const VectorView& values, Index outputs = 1) const;
 
  private:
   Sums fused_sweep(const Vector* weights, Index outputs, const BlockVisitor& visitor,

@@ -25,7 +25,7 @@ int tasks_for(const Design& design, double work, double entries) {
 
 // The vectors whose outer products are summed: the rows of sqrt(weights) [A diag(scale), targets].
 struct Terms {
-  const Vector& weights;
+  const VectorView& weights;
   const Frame& frame;
   Vector scale;
   Targets targets{nullptr, 0, 0};
@@ -154,7 +154,7 @@ struct Entry {
 }
 
 template <class Stored>
-void add_sparse_rows(const Rows<Stored>& rows, Range range, const Vector& weights,
+void add_sparse_rows(const Rows<Stored>& rows, Range range, const VectorView& weights,
                      const Frame& frame, const Indices& places, Gram& sums) {
   const Index width = sums.core.rows();
   const bool intercept = width > std::ssize(frame.features);
@@ -188,7 +188,7 @@ void add_sparse_rows(const Rows<Stored>& rows, Range range, const Vector& weight
   }
 }
 
-Gram sparse_gram(const Design& design, const Vector& weights, const Frame& frame) {
+Gram sparse_gram(const Design& design, const VectorView& weights, const Frame& frame) {
   const Index width = width_of(design, frame);
   const Index levels = frame.eliminated.size();
   const Indices places = places_of(frame.features, design.features());
@@ -215,7 +215,7 @@ Gram sparse_gram(const Design& design, const Vector& weights, const Frame& frame
 
 }  // namespace
 
-Gram gram(const Design& design, const Vector& weights, const Frame& frame) {
+Gram gram(const Design& design, const VectorView& weights, const Frame& frame) {
   if (design.is_sparse()) return sparse_gram(design, weights, frame);
   const Index width = width_of(design, frame);
   return {dense_gram<double>(design, {weights, frame, Vector::Ones(width)}), Matrix(width, 0), {}};
@@ -245,7 +245,7 @@ Matrix outer_products(const Matrix& columns) {
   return gram(design, Vector::Ones(columns.cols()), whole).core;
 }
 
-Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,
+Matrix single_precision_gram(const Design& design, const VectorView& weights, const Frame& frame,
                              const Vector& sizes) {
   const Vector roots = (sizes.array() > 0).select(sizes.cwiseSqrt(), 1);
   Matrix core = dense_gram<float>(design, {weights, frame, roots.cwiseInverse()});
@@ -256,7 +256,7 @@ Matrix single_precision_gram(const Design& design, const Vector& weights, const 
   return core;
 }
 
-Matrix scatter(const Design& design, const Vector& weights, const Vector& origin,
+Matrix scatter(const Design& design, const VectorView& weights, const Vector& origin,
                const Targets& targets) {
   const Index features = design.features();
   const Index width = design.columns();
@@ -282,7 +282,7 @@ Matrix scatter(const Design& design, const Vector& weights, const Vector& origin
   return sums;
 }
 
-void gather(const Design& design, Range block, const Vector& weights, const Frame& frame,
+void gather(const Design& design, Range block, const VectorView& weights, const Frame& frame,
             Matrix& destination) {
   const Indices places = places_of(frame.features, design.features());
   destination.setZero(width_of(design, frame), block.size());

@@ -18,7 +18,7 @@ struct Gram {
   Vector diagonal;  // Of the eliminated features.
 };
 
-Gram gram(const Design& design, const Vector& weights, const Frame& frame);
+Gram gram(const Design& design, const VectorView& weights, const Frame& frame);
 
 // Copies the lower triangle to the upper.
 void mirror_lower(Eigen::Ref<Matrix> matrix);
@@ -31,20 +31,20 @@ constexpr Index kNarrowGram = 40;
 
 // The core alone, twice as fast and good to about seven digits, for a dense design. `sizes` holds
 // roughly the diagonal of the result, which keeps the products within range.
-Matrix single_precision_gram(const Design& design, const Vector& weights, const Frame& frame,
+Matrix single_precision_gram(const Design& design, const VectorView& weights, const Frame& frame,
                              const Vector& sizes);
 
 // A' diag(weights) A whole, for all the features and an intercept, and below it a row of
 // t' diag(weights) A for each column t of `targets`. The features and then the targets are taken
 // less their entries of `origin`. It reads a dense design once.
-Matrix scatter(const Design& design, const Vector& weights, const Vector& origin,
+Matrix scatter(const Design& design, const VectorView& weights, const Vector& origin,
                const Targets& targets);
 
 // Among the rows instead: the lower triangle of Z diag(weights) Z', where Z is X less its `shift`.
 Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights);
 
 // Writes the `block` of rows of sqrt(weights) A, one in each column of `destination`.
-void gather(const Design& design, Range block, const Vector& weights, const Frame& frame,
+void gather(const Design& design, Range block, const VectorView& weights, const Frame& frame,
             Matrix& destination);
 
 }  // namespace sgfast

@@ -6,8 +6,8 @@
 
 namespace sgfast {
 
-ResidualSums residual_sums(const Design& design, const Vector& weights, const Vector& parameters,
-                           const Targets& targets) {
+ResidualSums residual_sums(const Design& design, const VectorView& weights,
+                           const Vector& parameters, const Targets& targets) {
   const Index count = targets.cols();
   const int tasks = threads_for(design.work() * (1 + count) / 2);
   std::vector<ResidualSums> sums(tasks);
@@ -37,7 +37,7 @@ ResidualSums residual_sums(const Design& design, const Vector& weights, const Ve
   return std::move(sums[0]);
 }
 
-Vector gram_product(const Design& design, const Vector& weights, const Vector& directions) {
+Vector gram_product(const Design& design, const VectorView& weights, const Vector& directions) {
   const Index count = directions.size() / design.columns();
   const auto weigh = [&](Range block, double* values) {
     RowMatrix::Map(values, block.size(), count).array().colwise() *=

@@ -13,10 +13,10 @@ struct ResidualSums {
   Vector squares;   // The weighted sum of squares of each column of R.
 };
 
-ResidualSums residual_sums(const Design& design, const Vector& weights, const Vector& parameters,
-                           const Targets& targets);
+ResidualSums residual_sums(const Design& design, const VectorView& weights,
+                           const Vector& parameters, const Targets& targets);
 
 // A' diag(weights) A directions.
-Vector gram_product(const Design& design, const Vector& weights, const Vector& directions);
+Vector gram_product(const Design& design, const VectorView& weights, const Vector& directions);
 
 }  // namespace sgfast

@@ -44,7 +44,7 @@ class Centred:
         self.count = len(models)
         self._design = model._matrix.design(True, model._rows)
         self.weights, self.l2 = row_weights(model), model._l2[: model.n_features]
-        self._table = model._table if isinstance(model, Sibling) else interleaved([*map(net_targets, models)])
+        self._table = _target_table(models)
         moments = core.column_moments(core.Design(self._table, False), self.weights)
         self._target_means = moments.mean * model.intercept
         self.target_squares = _mean_squares(moments, model.intercept)
@@ -145,6 +145,13 @@ class Centred:
         table = products.reshape(len(self.means) + 1, -1)
         table[:-1] -= np.outer(self.means, table[-1])
         return table[:-1].T
+
+
+def _target_table(models: list[LinearModel]) -> Array:
+    if isinstance(models[0], Sibling):
+        return models[0]._table
+    columns = list(map(net_targets, models))
+    return interleaved(columns) if len(columns) > 1 else columns[0][:, None]
 
 
 def _mean_squares(moments: Any, is_centred: bool) -> Array:

@@ -139,17 +139,18 @@ def _by_elimination(data: Centred) -> Shortest:
 
         null = linalg.qr(completed(-rows[:, spare], np.eye(len(spare)), 0), mode="economic")[0]
 
-        def solve(targets: Array) -> Array:
-            cross = np.pad(data.cross_products(targets), ((0, 0), (0, model.intercept))).T
+        def solve(coef: Array) -> Array:
+            """The step to the solution."""
+            cross = np.pad(data.residual_sums(coef)[0], ((0, 0), (0, model.intercept))).T
             reduced = linalg.solve_triangular(
                 triangle, (cross[others] - slopes @ cross[levels])[leading], "T"
             )
-            coef = completed(reduced, 0, cross[levels] / sizes[:, None])
-            return (coef - null @ (null.T @ coef)).T
+            step = completed(reduced, 0, cross[levels] / sizes[:, None])
+            return (step - null @ (null.T @ step)).T
 
-        coef, is_settled = solve(data.targets), False
+        coef, is_settled = solve(np.zeros((data.count, d))), False
         if len(coef) > 1:  # One correction for all may spare each target's solver a factor of its own.
-            coef += (step := solve(data.residuals(coef)))
+            coef += (step := solve(coef))
             is_settled = bool((np.square(step).sum(axis=1) <= _SETTLED * np.square(coef).sum(axis=1)).all())
     rank = len(rows) + int(np.count_nonzero(diagonal)) - model.intercept
     return Shortest(data.parameters(coef), rank, is_settled=is_settled)
@@ -188,7 +189,7 @@ def _by_rows(data: Centred) -> Shortest | None:
         return data.cross_products(factor.solve(targets * roots) / roots)
 
     coef = solve(data.targets)
-    for _ in range(2):  # Restores the digits that the products lost.
+    for _ in range(1 if squares[0] > 1e-6 * squares[-1] else 2):  # Restores the digits that the products lost.
         coef += solve(data.residuals(coef))
     # Independent rows are fitted exactly, so what is left is rounding, and no gap.
     fits = data.fits(coef, data.half_mean_squares(data.residuals(coef)), np.zeros(data.count))
@@ -209,7 +210,7 @@ def _by_row_factor(data: Centred) -> Shortest | None:
     factor = core.Cholesky(products, sizes)
     coef, last = np.zeros((data.count, data.model.n_features)), np.full(data.count, np.inf)
     for _ in range(_MOST_STEPS):
-        images = roots * data.times(data.cross_products(data.residuals(coef)))
+        images = roots * data.times(data.residual_sums(coef)[0])
         steps = data.cross_products(factor.solve(factor.solve(images)) / roots)
         lengths = np.square(steps).sum(axis=1)
         if not (is_closing := lengths < last / 2).any():
@@ -217,9 +218,8 @@ def _by_row_factor(data: Centred) -> Shortest | None:
         coef[is_closing] += steps[is_closing]
         last = np.where(is_closing, lengths, 0)
 
-    residuals = data.residuals(coef)
-    misfit, start = data.half_mean_squares(residuals), data.half_mean_squares(data.targets)
-    slopes = np.square(data.cross_products(residuals)).sum(axis=1) / (2 * data.model._total_weight)
+    (cross, misfit), start = data.residual_sums(coef), data.target_squares / 2
+    slopes = np.square(cross).sum(axis=1) / (2 * data.model._total_weight)
     is_settled = (misfit <= _SETTLED**2 * start) | (slopes <= _SETTLED**2 * sizes.sum() * misfit)
     return Shortest(data.parameters(coef), is_settled=True) if is_settled.all() else None
 

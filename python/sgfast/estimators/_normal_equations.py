@@ -20,17 +20,22 @@ _LEAST_EIGENVALUE = 100 * RESOLUTION  # Of scaled products whose factor can stil
 # What it costs to fit one target alone, in passes, beside the columns' products and beside the rows'.
 _TALL_PASSES, _WIDE_PASSES = 6, 20
 _LASSO_PASSES = 10
+_FAINTEST_SHARE = 1e-20  # Of the strongest penalty, for targets that share the rows' products.
 
 
-def solve_ridge(models: list[LinearModel], tol: float) -> list[Result] | None:
-    """None if fitting the models apart is quicker, or if `tol` is beyond the digits of the products."""
-    start, count = time.perf_counter(), len(models)
+def solve_ridge(models: list[LinearModel], tol: float, strengths: Array) -> list[Result] | None:
+    """For penalties that are these shares of the strongest.
+
+    None if another way is quicker, or if `tol` is beyond the digits of the products.
+    """
+    start, count, distinct = time.perf_counter(), len(models), set(strengths.tolist())
     models = [models[0]._compressed(), *models[1:]]
     costs = Costs(models[0])
     apart = SPARSE_DUAL_PASSES * count if models[0]._matrix.is_sparse else _WIDE_PASSES * max(count, 4)
-    if costs.kernel < min(costs.newton, apart) or (costs.newton == 0 and costs.has_few_rows):
-        fits = _by_rows(Centred(models))
-    elif costs.scatter < _TALL_PASSES * count:
+    is_kernel_quickest = costs.kernel < min(costs.newton, apart - (len(distinct) - 1) * costs.row_cholesky)
+    if min(distinct) > _FAINTEST_SHARE and (is_kernel_quickest or (costs.newton == 0 and costs.has_few_rows)):
+        fits = _by_rows(Centred(models), strengths / strengths[0])
+    elif len(distinct) == 1 and costs.scatter < _TALL_PASSES * count:
         fits = _by_columns(Centred(models), tol)
     else:
         return None
@@ -90,14 +95,17 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     return data.fits(coef, values, errors)
 
 
-def _by_rows(data: Centred) -> list[Fit]:
-    """Solves the dual, which has one unknown for each row. The gap is the duality gap."""
+def _by_rows(data: Centred, strengths: Array) -> list[Fit]:
+    """Solves the dual for these multiples of the first model's penalty. The gap is the duality gap."""
     l2, shares = data.l2, data.weights / data.model._total_weight
-    system = data.row_products(1 / l2)
-    system.flat[:: len(shares) + 1] += 1 / shares
-    misfits = core.Cholesky(system, system.diagonal()).solve(data.targets) / shares
-    coef = data.cross_products(misfits) / (l2 * data.model._total_weight)
+    system, loads = data.row_products(1 / l2), np.empty_like(data.targets)
+    diagonal = system.diagonal().copy()
+    for strength in set(strengths.tolist()):
+        system.flat[:: len(shares) + 1] = diagonal + strength / shares
+        chosen = strengths == strength
+        loads[chosen] = core.Cholesky(system, system.diagonal()).solve(data.targets[chosen]) / shares
+    coef = data.cross_products(loads) / (l2 * data.model._total_weight)
     residuals = data.residuals(coef)
-    values = data.half_mean_squares(residuals) + data.penalties(coef)
-    gaps = data.half_mean_squares(residuals - misfits) + ROUNDING * values
+    values = data.half_mean_squares(residuals) + strengths * data.penalties(coef)
+    gaps = data.half_mean_squares(residuals - strengths[:, None] * loads) + ROUNDING * values
     return data.fits(coef, values, gaps)

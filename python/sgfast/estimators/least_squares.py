@@ -72,10 +72,11 @@ class _SeveralTargets(SquaredRegressor):
         if not (tol > 0 and models[0]._has(Trait.LINEAR)):
             return super()._solve_each(models, starts)
         models = [self._constrained(models[0]), *models[1:]]
-        if not models[0]._has_l1 and (strengths == 1).all():
-            if models[0]._is_unpenalised:
+        if not models[0]._has_l1:
+            if models[strengths.argmax()]._is_unpenalised:
                 return self._solve_unpenalised(models)[0]
-            return solve_ridge(models, tol) or super()._solve_each(models, starts)
+            if (results := solve_ridge(models, tol, strengths)) or strengths.min() == 1:
+                return results or super()._solve_each(models, starts)
         if self.max_iter is not None and self.max_iter < AMPLE_ITERATIONS:
             return super()._solve_each(models, starts)
         found = solve_by_descent(models, tol, strengths)

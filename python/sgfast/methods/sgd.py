@@ -136,7 +136,7 @@ class Plan:
 
     def _penalty_period(self, problem: LinearModel, objective: Any) -> int:
         """Updates between O(d) settlements of the penalty: many enough to be cheap, yet accurate."""
-        if not self.is_derived or self.average_power == 0:
+        if not self.is_derived:
             return 1
         one_sweep = problem.size / (row_work(problem) * first_value(self.method.batch_size))
         cheap = max(16 * one_sweep, 256 / first_value(self.method.batch_size))

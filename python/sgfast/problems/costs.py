@@ -86,7 +86,12 @@ class Costs:
             if self._is_sparse
             else self._length / _DENSE_GRAM_SPEED
         )
-        return (rows**2 * overlap + self._rebuilds**2 * rows**3 / _CHOLESKY_SPEED) / self._pass
+        return rows**2 * overlap / self._pass + self._rebuilds**2 * self.row_cholesky
+
+    @property
+    def row_cholesky(self) -> float:
+        """One such factor."""
+        return self._problem.n_samples**3 / _CHOLESKY_SPEED / self._pass
 
     @property
     def newton(self) -> float:
@@ -121,7 +126,7 @@ class Costs:
             return math.inf
         if np.max(problem.l2) > 1e30 * np.min(problem.l2):  # Some columns would underflow.
             return math.inf
-        return (rows**2 * features / _DENSE_GRAM_SPEED + rows**3 / _CHOLESKY_SPEED) / self._pass
+        return rows**2 * features / _DENSE_GRAM_SPEED / self._pass + self.row_cholesky
 
     @property
     def has_few_rows(self) -> bool:
