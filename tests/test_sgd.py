@@ -73,11 +73,20 @@ def test_l1_is_a_proximal_step(variant, density):
     assert_replays(small_problem("softmax", density=density, l2=0.1, l1=0.02), VARIANTS[variant])
 
 
+@pytest.mark.parametrize("variant", ["own schedule", "average", "averaged batch"])
+@pytest.mark.parametrize("l2", [0.0, 0.1])
+@pytest.mark.parametrize("l1", [0.03, np.linspace(0, 0.1, 40)], ids=["uniform", "per feature"])
+def test_l1_that_is_put_off_until_a_feature_is_read(l1, l2, variant):
+    reference = small_problem("squared", density=0.1, features=40, l2=l2, l1=l1)
+    assert_replays(reference, VARIANTS[variant], updates=2100, record=[50, 1500])
+
+
+@pytest.mark.parametrize("l1", [0.0, 0.01])
 @pytest.mark.parametrize("average", [False, True])
 @pytest.mark.parametrize("decay", [0.5, 1.0, 1.5])
-def test_the_lazy_scale_survives_reaching_zero(decay, average):
+def test_the_lazy_scale_survives_reaching_zero(decay, average, l1):
     """Each update multiplies the weights by 1 - decay, and 0.5 ** 1200 underflows."""
-    reference = small_problem("logistic", density=0.2, features=30, l2=decay * 10)
+    reference = small_problem("logistic", density=0.2, features=30, l2=decay * 10, l1=l1)
     assert_replays(reference, sg.SGD(0.1, average=average), updates=1200)
 
 

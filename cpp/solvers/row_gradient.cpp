@@ -25,10 +25,13 @@ RowGradient::RowGradient(LinearObjective& objective, StochasticState& state, Sam
       coherence_(coherence),
       decay_(metric_.scale().cwiseProduct(objective.l2()).head(objective.design().features())),
       threshold_(metric_.scale().cwiseProduct(objective.l1()).head(decay_.size())) {
+  const bool has_l1 = objective.has_l1();
   const bool is_uniform =
-      (decay_.array() == decay_[0]).all() && (decay_[0] == 0 || !metric_.is_shifted());
-  if (period == 1 && is_uniform && !objective.has_l1() && options.average_power.value_or(0) == 0)
-    period_ = 0;
+      (decay_.array() == decay_[0]).all() && ((decay_[0] == 0 && !has_l1) || !metric_.is_shifted());
+  if (period != 1 || !is_uniform || options.average_power.value_or(0) != 0) return;
+  if (has_l1 && !objective.design().is_sparse()) return;
+  period_ = 0;
+  if (has_l1) cuts_.emplace(threshold_, options.average_power.has_value());
 }
 
 void RowGradient::advance(std::span<const double> steps, IndexSpan batch_sizes) {
@@ -73,6 +76,7 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
       const Index i = order[position + b];
       const RowFacts& facts = facts_[i];
       double* const slopes = amounts + b * outputs;
+      if (View::kSparse && cuts_) cuts_->pay(rows[i], outputs, state_);
       dot(rows[i], v, outputs, prediction, ahead);
       for (Index k = 0; k < outputs; ++k) {
         prediction[k] = scale_ * prediction[k] + (has_intercept ? v[entries + k] : 0);
@@ -109,6 +113,7 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
     position += batch;
     ++state_.updates;
 
+    if (View::kSparse && cuts_) cuts_->owe(step * std::abs(unscale), scale_sum_);
     if (sums_lazily) {
       scale_sum_ += scale_;
       ++state_.total_weight;
@@ -128,8 +133,10 @@ inline void RowGradient::decay_weights(double step) {
   constexpr double kLeastScale = 1e-4;
   if (period_ == 0) {
     scale_ *= 1 - step * decay_[0];
-    if (!(std::abs(scale_) > kLeastScale && std::abs(scale_) < 1 / kLeastScale)) {
+    const bool is_in_range = std::abs(scale_) > kLeastScale && std::abs(scale_) < 1 / kLeastScale;
+    if (!is_in_range || (cuts_ && cuts_->is_full())) {
       fold_scale(state_);
+      if (cuts_) cuts_->clear();
       scale_ = 1;
       scale_sum_ = 0;
     }
@@ -194,6 +201,7 @@ void RowGradient::shrink(StochasticState& state, double weight, OfFeature shrink
 }
 
 void RowGradient::fold_scale(StochasticState& state) const {
+  if (cuts_) cuts_->pay_all(objective_.outputs(), state);
   auto v = state.iterate.head(decay_.size() * objective_.outputs());
   if (options_.average_power) state.weighted_sum.head(v.size()) += scale_sum_ * v;
   v *= scale_;

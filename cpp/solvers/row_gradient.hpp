@@ -3,14 +3,17 @@
 // where M is a RowMetric and `shrink` is the proximal step of l1.
 //
 // The penalty touches every feature, so it is paid in one of two ways. If it is a uniform l2, the
-// weights are held as scale * v and only `scale` decays, which is exact. Otherwise it is settled
-// every `period` updates, which is exact for a period of 1.
+// weights are held as scale * v and only `scale` decays, while sparse rows pay l1 for their own
+// features. That is exact. Otherwise it is settled every `period` updates, which is exact for a
+// period of 1.
 //
 // Invariant: reading x settles a copy, so that watching a run does not change it.
 #pragma once
 
+#include <optional>
+
 #include "problems/row_metric.hpp"
-#include "solvers/stochastic_solver.hpp"
+#include "solvers/owed_cuts.hpp"
 
 namespace sgfast {
 
@@ -45,6 +48,7 @@ class RowGradient final : public StochasticSolver {
   Vector threshold_;  // Likewise, for l1.
   Vector amounts_;
 
+  std::optional<OwedCuts> cuts_;  // On v.
   double scale_ = 1;
   double scale_sum_ = 0;  // The iterates' sum is weighted_sum + scale_sum_ * v.
   double owed_step_ = 0;
