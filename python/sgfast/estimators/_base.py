@@ -162,7 +162,7 @@ class LinearEstimator(DataReader):
         model._set_penalty(l2 * factors, l1 * factors)
         return model
 
-    def _fitting_weights(self, data: Data, output: int | None = None) -> Any:
+    def _fitting_weights(self, data: Data) -> Any:
         return data.weights
 
     def _starts(self, models: list[LinearModel], features: Any = None) -> list[Array | None]:

@@ -108,16 +108,23 @@ class Classifier(ClassifierMixin, LinearEstimator):
         count = len(self.classes_)
         if count == 2 or self._loss() == softmax:
             return [self._model(data, data.y, self._fitting_weights(data))]
-        return [self._model(data, data.y == k, self._fitting_weights(data, k), k) for k in range(count)]
+        weights = [data.weights] * count
+        if self.class_weight is not None:  # As in scikit-learn, the rest count alike against one class.
+            y, given, factors = self._class_factors(data)
+            weights = [given * np.where(y == k, factor, 1.0) for k, factor in enumerate(factors)]
+        return [self._model(data, data.y == k, weights[k], k) for k in range(count)]
 
-    def _fitting_weights(self, data: Data, output: int | None = None) -> Any:
+    def _fitting_weights(self, data: Data) -> Any:
         if self.class_weight is None:
             return data.weights
+        y, weights, factors = self._class_factors(data)
+        return weights * _lazy.by_rows(factors.take, y.astype(np.intp))
+
+    def _class_factors(self, data: Data) -> tuple[Any, Any, Array]:
+        """The class numbers and sample weights, ready for arithmetic, and a weight for each class."""
         y, weights = _lazy.matched(data.y, np.ones_like(data.y) if data.weights is None else data.weights)
         factors = class_weights(self.class_weight, self.classes_, lambda k: float((weights * (y == k)).sum()))
-        if output is not None:  # As in scikit-learn, the rest count alike against one class.
-            factors = np.where(np.arange(len(factors)) == output, factors, 1.0)
-        return weights * _lazy.by_rows(factors.take, y.astype(np.intp))
+        return y, weights, factors
 
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
         self.coef_ = coef
