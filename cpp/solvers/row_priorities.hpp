@@ -24,6 +24,7 @@ class RowPriorities {
     constexpr double kNegligible = 0.05;  // Of the mean gap, as is the next.
     constexpr double kPerVisit = 10;
     constexpr double kMostVisits = 50;
+    constexpr Index kGroup = 16;
     const double mean = gaps.mean();
     const bool is_known = mean > 0 && mean < kInfinity;
     // The first round meets most rows before the weights mean anything.
@@ -32,16 +33,22 @@ class RowPriorities {
     if (takes_all) note_check(gaps);
     priorities_ = gaps.cwiseMax(kMemory * priorities_);
 
-    Round round{{}, Indices(gaps.size())};
-    Index count = 0;
-    for (Index i = 0; i < gaps.size(); ++i) {
-      round.sweep[count] = i;
-      count += static_cast<Index>(takes_all || !(priorities_[i] <= kNegligible * mean));
-      if (!is_known || !(gaps[i] > kPerVisit * mean)) continue;
-      const double visits = std::min(gaps[i] / (kPerVisit * mean), kMostVisits);
-      round.focus.insert(round.focus.end(), static_cast<std::size_t>(visits), i);
+    const double least = takes_all ? -kInfinity : kNegligible * mean;
+    Round round;
+    for (Index first = 0; first < gaps.size(); first += kGroup) {
+      const Index end = std::min(first + kGroup, gaps.size());
+      if (end - first == kGroup && priorities_.segment<kGroup>(first).maxCoeff() <= least) continue;
+      Index count = std::ssize(round.sweep);
+      round.sweep.resize(count + kGroup);
+      for (Index i = first; i < end; ++i) {
+        round.sweep[count] = i;
+        count += static_cast<Index>(!(priorities_[i] <= least));
+        if (!is_known || !(gaps[i] > kPerVisit * mean)) continue;
+        const double visits = std::min(gaps[i] / (kPerVisit * mean), kMostVisits);
+        round.focus.insert(round.focus.end(), static_cast<std::size_t>(visits), i);
+      }
+      round.sweep.resize(count);
     }
-    round.sweep.resize(count);
     round.sweep = to_visit(std::move(round.sweep));
     round.focus = to_visit(std::move(round.focus));
     return round;
