@@ -19,7 +19,7 @@ from ..problems.row_space import row_space_reaches
 from ..runs import Run, Settings
 from .dual_ascent import DIGITS, dual_patience, has_free_rows, may_use_dual
 from .stages import by_stages, may_be_separable, strongest_pull
-from .symptoms import Symptoms
+from .symptoms import STRONG_RIDGE, Symptoms
 lazy from ..runs.approach import ApproachRun
 lazy from ..runs.reduced import ReducedRun
 
@@ -125,11 +125,12 @@ def _by_cheap_passes(problem: LinearModel, settings: Settings, costs: Costs, sym
     """At most one method, for a penalty or columns that promise a quick end without a factor."""
     factor_cost, is_tall = costs.best_factor[0], problem.n_samples > 5 * problem.n_features
     if not may_use_dual(problem, settings):
-        strong = 0.3 if costs.favours_diagonal else 0.02
+        strong = 0.3 if costs.favours_diagonal else STRONG_RIDGE
     else:
-        strong = 0.02 if problem.loss == squared else 0.002
+        strong = STRONG_RIDGE if problem.loss == squared else 0.002
     is_tall_and_sparse = is_tall and costs.favours_diagonal and problem._matrix.is_sparse
-    if is_tall_and_sparse or (factor_cost > _FEW_PASSES and symptoms.weakness < strong):
+    is_strong = symptoms.weakness < strong if factor_cost > _FEW_PASSES else symptoms.is_mostly_penalty
+    if is_tall_and_sparse or is_strong:
         yield LBFGS("diagonal"), 5
         return
     patience = dual_patience(problem, settings, costs, symptoms)

@@ -6,10 +6,12 @@ import numpy as np
 
 from .._native import core
 from .._validation import Array
-from ..losses import logistic
+from ..losses import Tweedie, logistic
 from ..problems import LinearModel
 
+STRONG_RIDGE = 0.02  # The `weakness` below which a diagonal needs few passes.
 _SAMPLE = 128  # Rows, and columns.
+_WELL_CONDITIONED = 12
 
 
 class Symptoms:
@@ -38,6 +40,15 @@ class Symptoms:
     def weakness(self) -> float:
         """A row's curvature beside the penalty. Methods without a factor slow as it grows."""
         return self.row_curvature / float(np.min(self._problem.l2))
+
+    @property
+    def is_mostly_penalty(self) -> bool:
+        """Whether the Hessian is so near the penalty's that even the cheapest factor would save no pass."""
+        problem = self._problem
+        condition = self.weakness * problem.n_samples
+        if condition < _WELL_CONDITIONED and isinstance(problem.loss, Tweedie):
+            condition *= max(float(problem._y.mean()), 1.0) ** max(2 - problem.loss.power, 0)
+        return condition < _WELL_CONDITIONED
 
     @cached_property
     def has_huge_entries(self) -> bool:

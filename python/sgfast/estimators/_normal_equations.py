@@ -1,5 +1,6 @@
 """Least squares for any number of targets at once, from one matrix of products of X with itself."""
 
+import math
 import time
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._scatter import RESOLUTION, ROUNDING
 from .._validation import Array
 from .._variant import variant
 from ..automatic.dual_ascent import SPARSE_DUAL_PASSES
+from ..automatic.symptoms import STRONG_RIDGE, Symptoms
 from ..methods import Newton, ProxNewton
 from ..problems import LinearModel
 from ..problems.costs import Costs
@@ -31,15 +33,26 @@ def solve_ridge(models: list[LinearModel], tol: float, strengths: Array) -> list
     start, count, distinct = time.perf_counter(), len(models), set(strengths.tolist())
     models = [models[0]._compressed(), *models[1:]]
     costs = Costs(models[0])
+    factors = count * _own_factor(models[0], costs) if count > 1 else 0
     apart = SPARSE_DUAL_PASSES * count if models[0]._matrix.is_sparse else _WIDE_PASSES * max(count, 4)
+    apart += factors
     is_kernel_quickest = costs.kernel < min(costs.newton, apart - (len(distinct) - 1) * costs.row_cholesky)
     if min(distinct) > _FAINTEST_SHARE and (is_kernel_quickest or (costs.newton == 0 and costs.has_few_rows)):
         fits = _by_rows(Centred(models), strengths / strengths[0])
-    elif len(distinct) == 1 and costs.scatter < _TALL_PASSES * count:
+    elif len(distinct) == 1 and costs.scatter < _TALL_PASSES * count + factors:
         fits = _by_columns(Centred(models), tol)
     else:
         return None
     return results_within(tol, fits, start)
+
+
+def _own_factor(model: LinearModel, costs: Costs) -> float:
+    """What one of several targets is likely to spend on a factor if it is fitted apart, or on doing without."""
+    if model._matrix.is_sparse or costs.best_factor[0] == math.inf:
+        return 0
+    symptoms = Symptoms(model)
+    is_easy = (model._is_ridge and symptoms.weakness < STRONG_RIDGE) or symptoms.seems_uncorrelated
+    return min(costs.best_factor[0], _WIDE_PASSES) if is_easy else costs.best_factor[0]
 
 
 def solve_by_descent(models: list[LinearModel], tol: float, strengths: Array) -> list[Result | None]:

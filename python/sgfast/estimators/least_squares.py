@@ -73,7 +73,8 @@ class _SeveralTargets(SquaredRegressor):
             return super()._solve_each(models, starts)
         models = [self._constrained(models[0]), *models[1:]]
         if not models[0]._has_l1:
-            if models[strengths.argmax()]._is_unpenalised:
+            has_dense_siblings = len(models) > 1 and not models[0]._matrix.is_sparse
+            if has_dense_siblings and models[strengths.argmax()]._is_unpenalised:
                 return self._solve_unpenalised(models)[0]
             if (results := solve_ridge(models, tol, strengths)) or strengths.min() == 1:
                 return results or super()._solve_each(models, starts)
