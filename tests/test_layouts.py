@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 from sgfast import estimators as est
+from sgfast._matrix import as_matrix
+from sgfast._threads import using_threads
 
 TYPES = [*"dfegbhilBHIL?", ">f8", ">i4"]
 SHAPES = [(1, 5), (7, 1), (3, 20_000), (1100, 21), (12_000, 11)]
@@ -120,3 +122,22 @@ def test_probabilities_and_labels_of_many_rows(classes):
     scores = np.column_stack([0 * scores, scores]) if classes == 2 else scores
     assert_allclose(model.predict_proba(X), special.softmax(scores, axis=1), rtol=1e-13, atol=1e-300)
     assert_array_equal(model.predict(X), scores.argmax(axis=1))
+
+
+@pytest.mark.parametrize("shape", [(40_000, 30), (30, 40_000), (25_000, 3000), (150_000, 1)], ids=str)
+@pytest.mark.parametrize(("dtype", "index_type"), [("d", np.int32), ("f", np.int64), ("b", np.int32)])
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_large_csc_becomes_the_same_csr(shape, dtype, index_type, is_sorted):
+    rng = np.random.default_rng(0)
+    rows, columns = ((size * rng.random(250_000) ** 2).astype(int) for size in shape)
+    X = sparse.csc_array((rng.integers(1, 3, 250_000), (rows, columns)), shape).astype(dtype)
+    X = X if is_sorted else X[::-1]
+    X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
+    before, expected = X.indices.copy(), X.tocsr()
+    for threads in (1, 3):
+        with using_threads(threads):
+            matrix = as_matrix(X)
+        assert_array_equal(matrix.starts, expected.indptr)
+        assert_array_equal(matrix.columns, expected.indices)
+        assert_array_equal(matrix.values, expected.data)
+    assert_array_equal(X.indices, before)

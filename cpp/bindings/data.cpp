@@ -4,6 +4,7 @@
 #include "data/compress.hpp"
 #include "data/inspect.hpp"
 #include "data/strided.hpp"
+#include "data/transpose.hpp"
 
 namespace sgfast {
 namespace {
@@ -31,15 +32,37 @@ Design dense_design(const py::array& values, bool intercept) {
   });
 }
 
-Design csr_design(const py::array& values, const py::array& columns, const py::array& starts,
-                  Index features, bool intercept) {
+template <class Function>
+auto with_csr(const py::array& values, const py::array& columns, const py::array& starts,
+              Function function) {
   return with_value_type(values, [&](auto value) {
     return with_position_type(columns, [&](auto position) {
-      const Csr<decltype(value), decltype(position)> stored{
-          items(values, value), items(columns, position), items(starts, position)};
-      return Design(stored, starts.size() - 1, features, intercept);
+      return function(Csr{items(values, value), items(columns, position), items(starts, position)});
     });
   });
+}
+
+Design csr_design(const py::array& values, const py::array& columns, const py::array& starts,
+                  Index features, bool intercept) {
+  return with_csr(values, columns, starts, [&](auto stored) {
+    return Design(stored, starts.size() - 1, features, intercept);
+  });
+}
+
+py::tuple transposed(const py::array& values, const py::array& columns, const py::array& starts,
+                     Index width) {
+  return with_csr(
+      values, columns, starts, [&]<class Value, class Position>(Csr<Value, Position> source) {
+        Array<Value> new_values(values.size());
+        Array<Position> new_columns(values.size());
+        Array<Position> new_starts(width + 1);
+        {
+          const py::gil_scoped_release release;
+          transpose(source, starts.size() - 1, new_values.mutable_data(),
+                    new_columns.mutable_data(), std::span(new_starts.mutable_data(), width + 1));
+        }
+        return py::tuple(py::make_tuple(new_values, new_columns, new_starts));
+      });
 }
 
 Strand first_column(const py::array& array) {
@@ -119,6 +142,7 @@ void bind_data(py::module_& module) {
     });
   });
   module.def("renumber_columns", renumber);
+  module.def("transposed", transposed);
   module.def("compress_rows", compress);
 
   py::class_<StridedMatrix>(module, "StridedMatrix")

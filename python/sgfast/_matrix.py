@@ -14,6 +14,7 @@ from ._strided import Strided, float_type
 from ._validation import LARGEST, SMALLEST, Array, describe, in_place, numeric_array
 
 _FEWEST_TO_COMPRESS = 100_000  # Entries.
+_CACHED_ROWS = 20_000  # With fewer, SciPy converts CSC as quickly as the core does.
 _DENSEST_TO_COMPRESS = 0.12
 _MOST_ROOM = 2**28  # An array that needs more may be a map of a file that memory cannot hold.
 
@@ -91,6 +92,13 @@ class _Unconverted:
         products += table[-1]
         return products.astype(np.float64, copy=False)
 
+    def converted(self) -> Matrix:
+        rows, features = self.shape
+        if self.X.format != "csc" or rows < _CACHED_ROWS or self.X.nnz < 16 * features:
+            return _csr(self.X.tocsr())
+        source = _csr(self.X.T)
+        return Matrix(self.shape, *core.transposed(source.values, source.columns, source.starts, rows))
+
 
 type Operand = Matrix | Strided | _Unconverted
 
@@ -126,7 +134,7 @@ def checked_matrix(operand: Operand) -> Matrix:
         values, sizes = operand.in_row_order()
         matrix = Matrix(operand.shape, values)
     else:
-        matrix = operand if isinstance(operand, Matrix) else _csr(operand.X.tocsr())
+        matrix = operand if isinstance(operand, Matrix) else operand.converted()
         sizes = core.magnitude_range(matrix.values)
     _check_values(matrix, *sizes)
     return matrix
