@@ -78,8 +78,9 @@ void bind_estimators(py::module_& module) {
   module.def("row_gram", row_gram, ReleaseGil());
   module.attr("largest_factor") = kLargestFactor;
   py::class_<Factor>(module, "Cholesky")
-      .def(py::init(
-          [](const Matrix& lower, const Vector& sizes) { return cholesky(lower, sizes, 0); }))
+      .def(py::init([](const Eigen::Ref<const Matrix>& lower, const Vector& sizes) {
+        return cholesky(lower, sizes, 0);
+      }))
       .def("least_eigenvalue", [](const Factor& factor) { return factor.weakest().eigenvalue; })
       .def("lower", &Factor::unscaled_lower)
       .def("solve", &Factor::solve_rows, ReleaseGil());

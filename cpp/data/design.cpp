@@ -141,7 +141,7 @@ Sums Design::fused_sweep(const Vector* weights, Index outputs, const BlockVisito
 }
 
 Vector Design::multiply(const Vector& weights, Index outputs) const {
-  Vector result = long_vector(rows_ * outputs);
+  Vector result = uninitialised<Vector>(rows_ * outputs);
   const auto keep = [&](Range block, double* values) {
     std::copy_n(values, block.size() * outputs, result.data() + block.begin * outputs);
     return Sums(0, 0);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "data/columns.hpp"
 #include "data/panel.hpp"
@@ -104,12 +105,13 @@ Matrix dense_gram(const Design& design, const Terms& terms) {
   const double entries = 1.0 * width * terms.length();
   const int tasks = tasks_for(design, design.rows() * (width + entries / 32), entries);
   std::vector<Table<Scalar>> partials(tasks);
-  Matrix total(terms.length(), width);
+  auto total = uninitialised<Matrix>(terms.length(), width);
   for (Index done = 0; done == 0 || done < design.rows();) {
     const Index count = std::min(kRowsPerFlush, (design.rows() - done) / tasks + 1) * tasks;
     parallel(tasks, [&](int task) {
       const Range mine = share(std::min(count, design.rows() - done), task, tasks);
-      partials[task].setZero(Panel<Scalar>::padded(terms.length()), Panel<Scalar>::padded(width));
+      if (done == 0) partials[task] = Panel<Scalar>::room_for_sums(terms.length(), width);
+      partials[task].setZero();
       add_dense_rows(design, {done + mine.begin, done + mine.end}, terms, partials[task]);
     });
     parallel_ranges(width, entries / 2, [&](Range range) {

@@ -2,6 +2,7 @@
 // registers read it. A general matrix product would copy the vectors twice more.
 #pragma once
 
+#include "base/memory.hpp"
 #include "data/pack.hpp"
 
 namespace sgfast {
@@ -21,6 +22,10 @@ class Panel {
   static Index padded(Index length) {
     constexpr Index kUnit = std::max<Index>(kStrip, kTileColumns);
     return (length + kUnit - 1) / kUnit * kUnit;
+  }
+
+  static Table<Scalar> room_for_sums(Index rows, Index columns) {
+    return uninitialised<Table<Scalar>>(padded(rows), padded(columns));
   }
 
   explicit Panel(Index length)

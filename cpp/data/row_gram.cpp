@@ -45,7 +45,8 @@ Matrix dense_row_gram(const Design& design, const Vector& shift, const Vector& w
   };
   std::vector<Matrix> partials(tasks);
   parallel(tasks, [&](int task) {
-    partials[task].setZero(Panel<double>::padded(count), Panel<double>::padded(count));
+    partials[task] = Panel<double>::room_for_sums(count, count);
+    partials[task].setZero();
     Panel<double> panel(count);
     for (Index first = task * kPanelVectors; first < features; first += stride) {
       checkpoint();
@@ -58,7 +59,9 @@ Matrix dense_row_gram(const Design& design, const Vector& shift, const Vector& w
     }
   });
   for (int task = 1; task < tasks; ++task) partials[0] += partials[task];
-  return partials[0].topLeftCorner(count, count).triangularView<Eigen::Lower>();
+  auto sums = uninitialised<Matrix>(count, count);
+  sums = partials[0].topLeftCorner(count, count).triangularView<Eigen::Lower>();
+  return sums;
 }
 
 // The threads take turns at rows. Each fills one column of the result, which stays in cache.
@@ -66,7 +69,7 @@ Matrix sparse_row_gram(const Design& design, const Vector& shift, const Vector& 
   Indices all(design.features());
   std::iota(all.begin(), all.end(), 0);
   const ColumnStore store(design, all, shift, false);
-  Matrix sums(design.rows(), design.rows());
+  auto sums = uninitialised<Matrix>(design.rows(), design.rows());
   const int tasks = tasks_for(design);
   parallel(tasks, [&](int task) {
     Indices cursors = store.starts;

@@ -1,6 +1,7 @@
 #include <Eigen/Cholesky>
 #include <algorithm>
 
+#include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "linalg/factor.hpp"
 
@@ -65,11 +66,14 @@ RowMatrix Factor::unscaled_lower() const {
   return result;
 }
 
-Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge, double rounding) {
+Factor cholesky(const Eigen::Ref<const Matrix>& matrix, const Vector& sizes, double ridge,
+                double rounding) {
   constexpr double kHopeless = 1e20;
   const Index size = matrix.rows();
-  Factor factor{
-      (sizes.array() > 0).select(sizes.array().rsqrt(), 0), Matrix(size, size), ridge, {}};
+  Factor factor{(sizes.array() > 0).select(sizes.array().rsqrt(), 0),
+                uninitialised<Matrix>(size, size),
+                ridge,
+                {}};
   for (; factor.ridge < kHopeless; factor.ridge = 10 * std::max(factor.ridge, rounding)) {
     parallel_ranges(size, square(size) / 4, [&](Range mine) {
       for (Index j = mine.begin; j < mine.end; ++j) {

@@ -49,7 +49,7 @@ struct Factor {
 // Factors the lower triangle of `matrix` plus ridge * diag(sizes), with as much more ridge as it
 // takes to overcome its `rounding`. `sizes` is about the matrix's diagonal, and 0 for coordinates
 // to leave out.
-Factor cholesky(const Matrix& matrix, const Vector& sizes, double ridge,
+Factor cholesky(const Eigen::Ref<const Matrix>& matrix, const Vector& sizes, double ridge,
                 double rounding = kEpsilon);
 
 // Factors A' A without forming it, which keeps twice the digits. next(panel) fills `panel` with

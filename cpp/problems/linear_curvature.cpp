@@ -119,8 +119,8 @@ LinearCurvature::LinearCurvature(LinearObjective& objective, const Vector& predi
                                  double fraction)
     : Curvature(objective.size()),
       objective_(objective),
-      predictions_(long_vector(predictions.size())),
-      diagonal_(long_vector(predictions.size())),
+      predictions_(uninitialised<Vector>(predictions.size())),
+      diagonal_(uninitialised<Vector>(predictions.size())),
       l2_(objective.l2()) {
   const Index outputs = objective.outputs();
   const auto visitor = [&](Range rows, double* /*scratch*/) {
@@ -138,7 +138,7 @@ LinearCurvature::LinearCurvature(LinearObjective& objective, const Vector& predi
 
 const Vector& LinearCurvature::probabilities() const {
   if (probabilities_.size() > 0) return probabilities_;
-  Vector result = long_vector(predictions_.size());
+  Vector result = uninitialised<Vector>(predictions_.size());
   const auto visitor = [&](Range rows, double* /*scratch*/) {
     const Index first = rows.begin * objective_.outputs();
     objective_.loss().curvature(

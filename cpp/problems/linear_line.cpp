@@ -29,8 +29,8 @@ void LinearLine::move(double step, Point& to) {
 Trial LinearLine::sweep(double step, bool with_gradient) {
   const Index outputs = objective_.outputs();
   const bool is_first = rates_.size() == 0;
-  if (is_first) rates_ = long_vector(from_.predictions.size());
-  if (latest_.predictions.size() == 0) latest_.predictions = long_vector(rates_.size());
+  if (is_first) rates_ = uninitialised<Vector>(from_.predictions.size());
+  if (latest_.predictions.size() == 0) latest_.predictions = uninitialised<Vector>(rates_.size());
   const auto visitor = [&](Range rows, double* values) {
     const Index first = rows.begin * outputs;
     auto block = Vector::Map(values, rows.size() * outputs);

@@ -47,7 +47,7 @@ def solve_ridge(models: list[LinearModel], tol: float, strengths: Array) -> list
 
 
 def _own_factor(model: LinearModel, costs: Costs) -> float:
-    """What one of several targets is likely to spend on a factor if it is fitted apart, or on doing without."""
+    """What a target that is fitted apart is likely to spend on a factor, or on doing without."""
     if model._matrix.is_sparse or costs.best_factor[0] == math.inf:
         return 0
     symptoms = Symptoms(model)
