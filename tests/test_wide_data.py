@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import SMOOTH_LOSSES, Reference, assert_optimal, draw_targets, small_problem, word_counts
-from scipy import sparse
+from scipy import optimize, sparse
 
 import sgfast as sg
 from sgfast import estimators as est
@@ -143,3 +143,16 @@ def test_least_squares_fits_long_and_short_documents_exactly_in_a_few_passes():
     assert_allclose(fit.predict(X), y[: X.shape[0]], atol=1e-11)
     assert fit.result_.converged
     assert fit.result_.n_passes < 100
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_lasso_that_is_nearly_a_linear_programme(seed):
+    """Columns with one large mean fit a constant almost exactly, so l1 is nearly all of the value."""
+    X, y = np.random.default_rng(seed).normal(size=(20, 2000)) + 1000, np.full(20, 1e5)
+    model = sg.LinearModel(X, y, loss="squared", l1=0.1, intercept=False)
+    vertex = optimize.linprog(np.ones(4000), A_eq=np.hstack([X, -X]), b_eq=y).x
+    support, x = np.flatnonzero(vertex[:2000] - vertex[2000:]), np.zeros(2000)
+    x[support] = np.linalg.lstsq(X[:, support], y)[0]
+    result = sg.minimize(model)
+    assert result.converged
+    assert model.value(result.x) <= model.value(x) * (1 + 1e-8)

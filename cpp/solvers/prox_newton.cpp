@@ -168,6 +168,15 @@ void ProxNewton::refresh_model() {
   is_stale_ = false;
 }
 
+// Where l1 is nearly all of the value, the problem is nearly a linear programme. Its optimum may
+// lie far along an edge, on which a model's traces of curvature make the gain look small.
+double ProxNewton::smooth_share() const {
+  constexpr double kAmple = 1e-4;
+  constexpr double kLeast = 1e-5;
+  const double ample = kAmple * value();
+  return point_.value < ample ? std::max(point_.value / ample, kLeast) : 1;
+}
+
 double ProxNewton::plan_step(double target) {
   const auto& [features, coordinates] = working_set_.support;
   if (features.empty() || !(updates == 0 ? working_set_.covers(point_) : is_covered_))
@@ -196,15 +205,15 @@ double ProxNewton::plan_step(double target) {
   double roughness = is_slow_ && !radius_.is_active() ? 1e-6 : 5e-3;
   // A model that is the objective itself deserves a close solve.
   if (form_ == ModelForm::kGram && model_->floor == 1 && is_whole_quadratic()) roughness = 1e-14;
-  subproblem.solve(model_->floor * target, roughness,
-                   form_ == ModelForm::kGram ? 50 : 1 + updates / 2);
+  const double trust = model_->floor * smooth_share();
+  subproblem.solve(trust * target, roughness, form_ == ModelForm::kGram ? 50 : 1 + updates / 2);
   direction_.setZero(point_.x.size());
   frame_step_ = subproblem.step();
   Vector step = frame_step_;
   if (!coordinates.empty()) step.setZero(size)(coordinates) = frame_step_;
   from_frame(step, model_->frame, intercept, outputs, direction_);
   estimate = subproblem.decrease;
-  const double floor = model_->floor * model_->face_floor();
+  const double floor = trust * model_->face_floor();
   return floor > 0 ? (subproblem.decrease + subproblem.remaining) / floor : kInfinity;
 }
 

@@ -33,6 +33,7 @@ class ProxNewton final : public BatchSolver {
   // Keeps the entries of a vector in the model's frame that the model has.
   Vector in_model(Vector in_frame) const;
   void refresh_model();
+  double smooth_share() const;
   // Solves for `direction_`, and returns the most that the model lets the objective fall.
   double plan_step(double target);
   double working_penalty(const Vector& x) const;
