@@ -12,6 +12,7 @@ SIZES = {"tiny": 0.01, "usual": 1, "ten times": 10}  # Multiplies the longer sid
 SHAPES = {"tall": (20_000, 60), "square": (1500, 600), "wide": (200, 5000), "csr": (20_000, 3000)}
 SHAPES |= {"csr-wide": (2000, 20_000), "csr-hashed": (20_000, 19_000)}
 HASHES = 2**20  # The columns among which those of "csr-hashed" lie.
+NAMED = "l1_ratio", "loss", "penalty"  # The parameters that a case's name shows.
 CHUNKED, CHUNKS = ("from_chunks", "partial_fit"), 10
 LOSSES = {"LogisticRegression": "logistic", "LinearSVC": "squared_hinge", "PoissonRegressor": "poisson"}
 LOSSES |= {"GammaRegressor": "gamma"} | dict.fromkeys(
@@ -38,7 +39,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        settings = [f"{key}={value}" for key, value in self.parameters.items() if key in ("l1_ratio", "loss")]
+        settings = [f"{key}={value}" for key, value in self.parameters.items() if key in NAMED]
         return " ".join([self.estimator if self.call == "fit" else self.call, *settings, self.data])
 
     @property
@@ -66,6 +67,7 @@ CASES = [
     Case("LogisticRegression", "csr binary", {"l1_ratio": 1, **NO_INTERCEPT}, solvers=L1_SOLVERS),
     *(Case("LinearSVC", data, NO_INTERCEPT) for data in ("tall classes", "wide binary", "csr binary")),
     *(Case("LinearRegression", data) for data in ("tall real", "square real", "wide real", "tall targets")),
+    Case("LinearRegression", "csr real"),
     *(Case("Ridge", f"{shape} real") for shape in ("tall", "square", "wide", "csr")),
     *(Case("Ridge", data) for data in ("tall real raw float32", "tall targets", "wide targets")),
     Case("Ridge", "square targets hundred"),
@@ -79,6 +81,7 @@ CASES = [
     Case("LogisticRegressionCV", "tall binary", {"cv": 3}),
     *(Case("SGDClassifier", f"{shape} classes", EPOCHS, solvers=JOBS) for shape in ("tall", "csr")),
     Case("SGDRegressor", "tall real", EPOCHS),
+    Case("SGDClassifier", "csr binary", {"penalty": "l1", "learning_rate": "constant", **EPOCHS}),
     Case("SGDClassifier", "tall binary", call="partial_fit"),
     Case("SGDClassifier", "csr-hashed classes", call="partial_fit", solvers=JOBS),
     *(Case("SGDRegressor", f"{shape} real", call="partial_fit") for shape in ("csr", "csr-hashed")),

@@ -65,11 +65,12 @@ def shortest_solutions(models: list[LinearModel]) -> Shortest:
 def _of_sparse(data: Centred) -> Shortest:
     """Iterations get about the time that a factor would take."""
     costs, count = Costs(data.model), data.count
+    if (factor := costs.newton * costs.slowdown) > _FEW_PASSES * math.sqrt(count):
+        with _quiet_blas():
+            if probed := shortest_by_probing(data, max(factor, 2 * costs.newton) / math.sqrt(count)):
+                return Shortest(data.parameters(probed[0]), probed[1], is_settled=True)
     if costs.newton < _FEW_PASSES * count:
         return _by_elimination(data)
-    with _quiet_blas():
-        if probed := shortest_by_probing(data, 2 * costs.newton):
-            return Shortest(data.parameters(probed[0]), probed[1], is_settled=True)
     if costs.row_factor < costs.newton:
         attempt = _by_lsqr(data, int(min(1.5 * costs.row_factor / count + _FEW_PASSES, _MOST_ITERATIONS)))
         if found := attempt if attempt.is_settled else _by_row_factor(data):

@@ -36,7 +36,7 @@ class SGD(StochasticMethod):
         batch_size: A number or a schedule, whose values are rounded up and capped at the number of rows.
         sampling: "shuffle" for one permutation after another, or "replacement" for independent draws.
         nesterov: Whether to take the gradient after the momentum's move.
-        average: Whether to return the mean of the iterates.
+        average: Whether to return the mean of the iterates, or without a `step`, of every few of them.
         preconditioner: P: None, "diagonal", "cholesky", or a positive definite matrix that approximates
             the inverse Hessian.
     """

@@ -50,6 +50,12 @@ class Costs:
         return _TRIFLE / self._pass
 
     @property
+    def slowdown(self) -> float:
+        """Of scattered sums, as their matrix outgrows the cache."""
+        width = self._problem.n_features + self._problem.intercept - self._eliminated
+        return max(1, width / _CACHED_WIDTH) if self._is_sparse else 1
+
+    @property
     def sampled(self) -> float:
         """The sampled factors that a whole fit builds."""
         problem = self._problem
@@ -62,8 +68,7 @@ class Costs:
             / (2 if self._is_sparse else 200)
         )
         work = problem.n_outputs * (gram + self._factoring(width))
-        if self._is_sparse:  # Scattered sums slow down as their matrix outgrows the cache.
-            work *= max(1, width / _CACHED_WIDTH)
+        work *= self.slowdown
         return 0.0 if work < _TRIFLE / 4 else self._rebuilds * work / self._pass
 
     @property
