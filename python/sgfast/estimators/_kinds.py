@@ -108,11 +108,11 @@ class Classifier(ClassifierMixin, LinearEstimator):
         count = len(self.classes_)
         if count == 2 or self._loss() == softmax:
             return [self._model(data, data.y, self._fitting_weights(data))]
-        weights = [data.weights] * count
+        weights: Any = [data.weights] * count
         if self.class_weight is not None:  # As in scikit-learn, the rest count alike against one class.
             y, given, factors = self._class_factors(data)
-            weights = [given * np.where(y == k, factor, 1.0) for k, factor in enumerate(factors)]
-        return [self._model(data, data.y == k, weights[k], k) for k in range(count)]
+            weights = (given * np.where(y == k, factor, 1.0) for k, factor in enumerate(factors))
+        return [self._model(data, data.y == k, each, k) for k, each in enumerate(weights)]
 
     def _fitting_weights(self, data: Data) -> Any:
         if self.class_weight is None:

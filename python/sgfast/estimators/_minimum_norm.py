@@ -190,15 +190,13 @@ def _by_rows(data: Centred) -> Shortest | None:
         return data.cross_products(factor.solve(targets * roots) / roots)
 
     coef = solve(data.targets)
-    for _ in range(
-        1 if squares[0] > 1e-6 * squares[-1] else 2
-    ):  # Restores the digits that the products lost.
+    corrections = 1 if squares[0] > 1e-6 * squares[-1] else 2
+    for _ in range(corrections):  # They restore the digits that the products lost.
         coef += solve(data.residuals(coef))
     # Independent rows are fitted exactly, so what is left is rounding, and no gap.
     fits = data.fits(coef, data.half_mean_squares(data.residuals(coef)), np.zeros(data.count))
-    return Shortest(
-        data.parameters(coef), len(squares), np.append(np.sqrt(squares[::-1]), [0.0] * lost), fits
-    )
+    singular_values = np.append(np.sqrt(squares[::-1]), [0.0] * lost)
+    return Shortest(data.parameters(coef), len(squares), singular_values, fits)
 
 
 def _by_row_factor(data: Centred) -> Shortest | None:
