@@ -30,7 +30,7 @@ struct Terms {
   const Frame& frame;
   Vector scale;
   Targets targets{nullptr, 0, 0};
-  Vector target_shift{};
+  Vector target_shift = Vector::Zero(targets.cols());
 
   Index length() const { return scale.size() + targets.cols(); }
 

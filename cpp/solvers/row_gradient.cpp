@@ -111,20 +111,24 @@ void RowGradient::run(const View& rows, std::span<const double> steps, IndexSpan
       if (sums_lazily) metric_.add(rows[i], scratch, outputs, state_.weighted_sum.data());
     }
     position += batch;
-    ++state_.updates;
+    end_update(step);
+  }
+}
 
-    if (View::kSparse && cuts_) cuts_->owe(step * std::abs(unscale), scale_sum_);
-    if (sums_lazily) {
-      scale_sum_ += scale_;
-      ++state_.total_weight;
-      for (Index k = entries; k < state_.iterate.size(); ++k) state_.weighted_sum[k] += v[k];
-    }
-    owed_step_ += step;
-    if (++owed_updates_ == period_) {
-      settle(state_);
-      owed_step_ = 0;
-      owed_updates_ = 0;
-    }
+inline void RowGradient::end_update(double step) {
+  ++state_.updates;
+  if (cuts_) cuts_->owe(step / std::abs(scale_), scale_sum_);
+  if (period_ == 0 && options_.average_power) {
+    scale_sum_ += scale_;
+    ++state_.total_weight;
+    for (Index k = decay_.size() * objective_.outputs(); k < state_.iterate.size(); ++k)
+      state_.weighted_sum[k] += state_.iterate[k];
+  }
+  owed_step_ += step;
+  if (++owed_updates_ == period_) {
+    settle(state_);
+    owed_step_ = 0;
+    owed_updates_ = 0;
   }
 }
 

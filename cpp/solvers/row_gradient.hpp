@@ -36,6 +36,7 @@ class RowGradient final : public StochasticSolver {
   void shrink(StochasticState& state, double weight, OfFeature shrinkage_of) const;
   // One update's l2, unless that is deferred.
   void decay_weights(double step);
+  [[gnu::always_inline]] void end_update(double step);
   void fold_scale(StochasticState& state) const;
   void settle(StochasticState& state) const;
 

@@ -96,7 +96,7 @@ class _Unconverted:
         rows, features = self.shape
         if self.X.format != "csc" or rows < _CACHED_ROWS or self.X.nnz < 16 * features:
             return _csr(self.X.tocsr())
-        source = _csr(self.X.T)
+        source: Any = _csr(self.X.T)
         return Matrix(self.shape, *core.transposed(source.values, source.columns, source.starts, rows))
 
 

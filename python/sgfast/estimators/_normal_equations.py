@@ -34,8 +34,8 @@ def solve_ridge(models: list[LinearModel], tol: float, strengths: Array) -> list
     models = [models[0]._compressed(), *models[1:]]
     costs = Costs(models[0])
     factors = count * _own_factor(models[0], costs) if count > 1 else 0
-    apart = SPARSE_DUAL_PASSES * count if models[0]._matrix.is_sparse else _WIDE_PASSES * max(count, 4)
-    apart += factors
+    is_sparse = models[0]._matrix.is_sparse
+    apart = SPARSE_DUAL_PASSES * count if is_sparse else _WIDE_PASSES * max(count, 4) + factors
     is_kernel_quickest = costs.kernel < min(costs.newton, apart - (len(distinct) - 1) * costs.row_cholesky)
     if min(distinct) > _FAINTEST_SHARE and (is_kernel_quickest or (costs.newton == 0 and costs.has_few_rows)):
         fits = _by_rows(Centred(models), strengths / strengths[0])
