@@ -52,16 +52,16 @@ Matrix Factor::solve_rows(Matrix right_sides) const {
   // A solver for many would first repack the whole triangle.
   if (right_sides.rows() == 1) return solve(right_sides.transpose()).transpose();
   right_sides *= scale.asDiagonal();
-  parallel_ranges(right_sides.rows(), right_sides.rows() * lower.size() / 16.0, [&](Range mine) {
+  parallel_ranges(right_sides.rows(), right_sides.rows() * used().size() / 16.0, [&](Range mine) {
     auto rows = right_sides.middleRows(mine.begin, mine.size());
-    lower.transpose().triangularView<Eigen::Upper>().solveInPlace<Eigen::OnTheRight>(rows);
-    lower.triangularView<Eigen::Lower>().solveInPlace<Eigen::OnTheRight>(rows);
+    used().transpose().triangularView<Eigen::Upper>().solveInPlace<Eigen::OnTheRight>(rows);
+    used().triangularView<Eigen::Lower>().solveInPlace<Eigen::OnTheRight>(rows);
   });
   return right_sides *= scale.asDiagonal();
 }
 
 RowMatrix Factor::unscaled_lower() const {
-  RowMatrix result = lower.triangularView<Eigen::Lower>();
+  RowMatrix result = used().triangularView<Eigen::Lower>();
   result.array().colwise() *= (scale.array() > 0).select(scale.array().inverse(), 0);
   return result;
 }

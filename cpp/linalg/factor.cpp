@@ -16,7 +16,7 @@ void substitute_through(const Table& lower, bool transposed, Column& x) {
 
 void solve_triangle(const Factor& factor, bool transposed, Vector& x) {
   if (factor.rounded.size() == 0) {
-    substitute_through(factor.lower.topLeftCorner(x.size(), x.size()), transposed, x);
+    substitute_through(factor.used(), transposed, x);
   } else if (const double size = x.lpNorm<Eigen::Infinity>(); size > 0) {
     Eigen::VectorXf single = (x / size).cast<float>();
     substitute_through(factor.rounded, transposed, single);
@@ -40,7 +40,7 @@ void fold_in(Vector column, Eigen::Ref<Matrix> lower) {
 }  // namespace
 
 void Factor::round_to_single() {
-  rounded = lower.cast<float>().triangularView<Eigen::Lower>();
+  rounded = used().cast<float>().triangularView<Eigen::Lower>();
   lower = Matrix();
 }
 
@@ -56,17 +56,14 @@ Vector Factor::colour(const Vector& noise) const {
   return scale.cwiseProduct(x);
 }
 
-void Factor::add_outer(const Vector& v) {
-  fold_in(scale.cwiseProduct(v), lower.topLeftCorner(v.size(), v.size()));
-}
+void Factor::add_outer(const Vector& v) { fold_in(scale.cwiseProduct(v), used()); }
 
 void Factor::remove(Index j) {
   const Index size = scale.size();
-  auto used = lower.topLeftCorner(size, size);
-  fold_in(used.col(j).tail(size - j - 1), used);
+  fold_in(used().col(j).tail(size - j - 1), used());
   scale[j] = 0;
-  used.row(j).head(j).setZero();
-  used.col(j).tail(size - j) = Vector::Unit(size - j, 0);
+  used().row(j).head(j).setZero();
+  used().col(j).tail(size - j) = Vector::Unit(size - j, 0);
 }
 
 bool Factor::extend(const Matrix& columns) {
@@ -75,7 +72,7 @@ bool Factor::extend(const Matrix& columns) {
   const Index added = columns.cols();
   const Vector new_scale = columns.bottomRows(added).diagonal().cwiseSqrt().cwiseInverse();
   Matrix border = scale.asDiagonal() * columns.topRows(size) * new_scale.asDiagonal();
-  lower.topLeftCorner(size, size).triangularView<Eigen::Lower>().solveInPlace(border);
+  used().triangularView<Eigen::Lower>().solveInPlace(border);
   Matrix rest = new_scale.asDiagonal() * columns.bottomRows(added) * new_scale.asDiagonal();
   rest.noalias() -= border.transpose() * border;
   const Eigen::LLT<Eigen::Ref<Matrix>> corner(rest);
@@ -84,8 +81,7 @@ bool Factor::extend(const Matrix& columns) {
 
   if (const Index needed = size + added; needed > lower.rows()) {
     Matrix larger(needed + needed / 4, needed + needed / 4);
-    larger.topLeftCorner(size, size).triangularView<Eigen::Lower>() =
-        lower.topLeftCorner(size, size);
+    larger.topLeftCorner(size, size).triangularView<Eigen::Lower>() = used();
     lower = std::move(larger);
   }
   lower.block(size, 0, added, size + added) << border.transpose(), rest;

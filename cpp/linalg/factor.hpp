@@ -12,9 +12,12 @@ constexpr Index kLargestFactor = 6000;
 
 struct Factor {
   Vector scale;  // S. A coordinate of scale 0 is left out: every solution is 0 there.
-  Matrix lower;  // L
+  Matrix lower;  // L, and after `extend` some room around it.
   double ridge = 0;
   Eigen::MatrixXf rounded;  // L instead, after round_to_single.
+
+  auto used() { return lower.topLeftCorner(scale.size(), scale.size()); }
+  auto used() const { return lower.topLeftCorner(scale.size(), scale.size()); }
 
   // Halves the memory of a well-conditioned factor. Nothing can be removed from it afterwards.
   void round_to_single();
@@ -34,8 +37,7 @@ struct Factor {
   // Leaves a coordinate out from now on, at the same cost.
   void remove(Index j);
   // Adds coordinates, given their whole columns of the larger M, at the cost of a solve each. It
-  // declines, and changes nothing, if they nearly depend on the others. It leaves room in `lower`
-  // for more, which the methods that take or give a whole matrix do not expect.
+  // declines, and changes nothing, if they nearly depend on the others.
   bool extend(const Matrix& columns);
 
   struct Direction {

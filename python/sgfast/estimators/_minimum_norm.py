@@ -183,7 +183,7 @@ def _by_rows(data: Centred) -> Shortest | None:
     if not len(squares) or not squares[0] > _CLEAR * squares[-1]:
         return None
     if lost:  # Centred targets have no part along the direction that this fills in.
-        products += np.outer(roots, roots * (squares.mean() / data.weights.sum()))
+        products += np.outer(roots, roots * (squares.mean() / data.model._total_weight))
     factor = core.Cholesky(products, products.diagonal())
 
     def solve(targets: Array) -> Array:

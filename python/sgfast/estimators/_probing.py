@@ -40,7 +40,8 @@ def shortest_by_probing(data: Centred, budget: float) -> tuple[Array, int] | Non
     def draw(count: int) -> Array:
         return rng.standard_normal((len(sizes), count)).T * (sizes > 0)
 
-    probes, cross = draw(_FIRST_PROBES), scales * data.cross_products(data.targets)
+    probes = draw(_FIRST_PROBES)
+    cross = scales * data.residual_sums(np.zeros((data.count, len(sizes))))[0]
     found = _conjugate_gradients(times, np.vstack([cross, times(probes)]), _SETTLED, iterations)
     if found is None:
         return None
@@ -65,7 +66,7 @@ def shortest_by_probing(data: Centred, budget: float) -> tuple[Array, int] | Non
         coef += scales * step
         cross, misfits = data.residual_sums(coef)
     if len(null):  # A direction that is only nearly free would still lower the value.
-        total = data.weights.sum()
+        total = data.model._total_weight
         slopes, curvatures = (scales * cross) @ null.T / total, (null * times(null)).sum(axis=1) / total
         trifles = 100 * _SETTLED * misfits + (100 * EPSILON) ** 2 * data.target_squares
         if (slopes**2 > np.outer(trifles, curvatures + _FLATTEST)).any():

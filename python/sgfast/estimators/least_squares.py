@@ -1,6 +1,7 @@
 """Least squares: plain, ridge, lasso and elastic net."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import field, replace
 from typing import Any, ClassVar
 
@@ -67,23 +68,25 @@ class _SeveralTargets(SquaredRegressor):
         return DEFAULT_TOL if self.tol is None else min(number("tol", self.tol), DEFAULT_TOL)
 
     def _solve_each(self, models: list[LinearModel], starts: list[Array | None]) -> list[Result]:
-        """From the products of X with itself, but for the targets that need a solver."""
+        found = self._solve_together(models) or [None] * len(models)
+        left = [k for k, result in enumerate(found) if result is None]
+        rest = iter(super()._solve_each([models[k] for k in left], [starts[k] for k in left]) if left else ())
+        return [next(rest) if result is None else result for result in found]
+
+    def _solve_together(self, models: list[LinearModel]) -> Sequence[Result | None] | None:
+        """From the products of X with itself. None stands for a target that needs a solver, or for all."""
         tol, strengths = self._direct_tol(), self._strengths(len(models))
         if not (tol > 0 and models[0]._has(Trait.LINEAR)):
-            return super()._solve_each(models, starts)
+            return None
         models = [self._constrained(models[0]), *models[1:]]
         if not models[0]._has_l1:
             has_dense_siblings = len(models) > 1 and not models[0]._matrix.is_sparse
             if has_dense_siblings and models[strengths.argmax()]._is_unpenalised:
                 return self._solve_unpenalised(models)[0]
             if (results := solve_ridge(models, tol, strengths)) or strengths.min() == 1:
-                return results or super()._solve_each(models, starts)
-        if self.max_iter is not None and self.max_iter < AMPLE_ITERATIONS:
-            return super()._solve_each(models, starts)
-        found = solve_by_descent(models, tol, strengths)
-        left = [k for k, result in enumerate(found) if result is None]
-        rest = iter(super()._solve_each([models[k] for k in left], [starts[k] for k in left]) if left else ())
-        return [next(rest) if result is None else result for result in found]
+                return results
+        is_limited = self.max_iter is not None and self.max_iter < AMPLE_ITERATIONS
+        return None if is_limited else solve_by_descent(models, tol, strengths)
 
     def _solve_unpenalised(self, models: list[LinearModel]) -> tuple[list[Result], Shortest]:
         start, shortest = time.perf_counter(), shortest_solutions(models)

@@ -38,6 +38,11 @@ class Costs:
     def _eliminated(self) -> int:
         return self._problem._design().eliminable_features() if self._is_sparse else 0
 
+    @property
+    def _width(self) -> int:
+        """The columns that are left once the long category has been eliminated."""
+        return self._problem.n_features + self._problem.intercept - self._eliminated
+
     def _factoring(self, width: int) -> float:
         """Of a matrix that is left once the long category has been eliminated."""
         eliminated = self._eliminated if width < self._problem.size else 0
@@ -52,14 +57,12 @@ class Costs:
     @property
     def slowdown(self) -> float:
         """Of scattered sums, as their matrix outgrows the cache."""
-        width = self._problem.n_features + self._problem.intercept - self._eliminated
-        return max(1, width / _CACHED_WIDTH) if self._is_sparse else 1
+        return max(1, self._width / _CACHED_WIDTH) if self._is_sparse else 1
 
     @property
     def sampled(self) -> float:
         """The sampled factors that a whole fit builds."""
-        problem = self._problem
-        width = problem.n_features + problem.intercept - self._eliminated
+        problem, width = self._problem, self._width
         if width**2 * problem.n_outputs > LARGEST_FACTOR**2 or width > max(1000, 2 * problem.n_samples):
             return math.inf
         gram = (
