@@ -7,7 +7,7 @@
 #include "losses/against_rest.hpp"
 #include "losses/classes.hpp"
 #include "losses/dead_zone.hpp"
-#include "problems/linear_preconditioners.hpp"
+#include "problems/hessian_builder.hpp"
 #include "problems/running_moments.hpp"
 #include "solvers/batch_solver.hpp"
 #include "solvers/gram_lasso.hpp"
@@ -84,6 +84,7 @@ void bind_estimators(py::module_& module) {
       .def("least_eigenvalue", [](const Factor& factor) { return factor.weakest().eigenvalue; })
       .def("lower", &Factor::unscaled_lower)
       .def("solve", &Factor::solve_rows, ReleaseGil());
+  module.def("factor_sums", factor_sums, ReleaseGil());
   module.def("centring_shift", &ColumnMoments::shift);
   module.def("restart_from", &BatchSolver::restart_from, ReleaseGil());
   module.def("gram_lasso", gram_lasso, ReleaseGil());

@@ -10,7 +10,7 @@ namespace {
 auto fields(Question& question) {
   HessianPlan& plan = question.hessian;
   return std::tie(question.topic, question.x, question.direction, question.step, question.anchor,
-                  question.gap, question.probe, question.whitener, plan.form, plan.features,
+                  question.gap, question.probe, question.directions, plan.form, plan.features,
                   plan.damping, plan.single_precision, plan.fraction, plan.eliminated.begin,
                   plan.eliminated.end);
 }

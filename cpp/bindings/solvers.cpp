@@ -70,7 +70,7 @@ void bind_batch_solvers(py::module_& module) {
            }),
            KeepObjective());
   py::class_<IterativeRefinement, BatchSolver>(module, "IterativeRefinement")
-      .def(py::init<LinearObjective&, Vector>(), KeepObjective());
+      .def(py::init<LinearObjective&, Vector, SharedPreconditioner>(), KeepObjective());
   py::class_<RegularisedNewton, BatchSolver>(module, "RegularisedNewton")
       .def(py::init<Objective&, Vector, Preconditioning, bool, double, Index>(), KeepObjective())
       .def("leave_saddle", &RegularisedNewton::leave_saddle, ReleaseGil());

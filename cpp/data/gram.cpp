@@ -17,13 +17,6 @@ Index width_of(const Design& design, const Frame& frame) {
   return std::ssize(frame.features) + static_cast<Index>(design.intercept());
 }
 
-// Each task sums into a matrix of its own, so their number is also limited by memory.
-int tasks_for(const Design& design, double work, double entries) {
-  constexpr double kSpareEntries = 1 << 24;
-  const double copies = (kSpareEntries + design.rows() * design.row_length() / 8) / (entries + 1);
-  return std::min(threads_for(work), static_cast<int>(std::clamp(copies, 2.0, 1024.0)));
-}
-
 // The vectors whose outer products are summed: the rows of sqrt(weights) [A diag(scale), targets].
 struct Terms {
   const VectorView& weights;
@@ -103,7 +96,7 @@ Matrix dense_gram(const Design& design, const Terms& terms) {
   constexpr Index kRowsPerFlush = std::is_same_v<Scalar, float> ? 1 << 15 : Index{1} << 62;
   const Index width = terms.scale.size();
   const double entries = 1.0 * width * terms.length();
-  const int tasks = tasks_for(design, design.rows() * (width + entries / 32), entries);
+  const int tasks = gram_tasks(design, design.rows() * (width + entries / 32), entries);
   std::vector<Table<Scalar>> partials(tasks);
   auto total = uninitialised<Matrix>(terms.length(), width);
   for (Index done = 0; done == 0 || done < design.rows();) {
@@ -195,7 +188,7 @@ Gram sparse_gram(const Design& design, const VectorView& weights, const Frame& f
   const Index levels = frame.eliminated.size();
   const Indices places = places_of(frame.features, design.features());
   const int tasks =
-      tasks_for(design, design.work() * (1 + design.row_length() / 4), width * (width + levels));
+      gram_tasks(design, design.work() * (1 + design.row_length() / 4), width * (width + levels));
   std::vector<Gram> partials(tasks);
   parallel(tasks, [&](int task) {
     partials[task] = {Matrix::Zero(width, width), Matrix::Zero(width, levels),
@@ -216,6 +209,12 @@ Gram sparse_gram(const Design& design, const VectorView& weights, const Frame& f
 }
 
 }  // namespace
+
+int gram_tasks(const Design& design, double work, double entries) {
+  constexpr double kSpareEntries = 1 << 24;
+  const double copies = (kSpareEntries + design.rows() * design.row_length() / 8) / (entries + 1);
+  return std::min(threads_for(work), static_cast<int>(std::clamp(copies, 2.0, 1024.0)));
+}
 
 Gram gram(const Design& design, const VectorView& weights, const Frame& frame) {
   if (design.is_sparse()) return sparse_gram(design, weights, frame);
@@ -282,21 +281,6 @@ Matrix scatter(const Design& design, const VectorView& weights, const Vector& or
   }
   mirror_lower(sums.topRows(width));
   return sums;
-}
-
-void gather(const Design& design, Range block, const VectorView& weights, const Frame& frame,
-            Matrix& destination) {
-  const Indices places = places_of(frame.features, design.features());
-  destination.setZero(width_of(design, frame), block.size());
-  design.visit([&](const auto& rows) {
-    for (Index i = block.begin; i < block.end; ++i) {
-      auto entries = destination.col(i - block.begin);
-      for_chosen(rows[i], frame.features, places,
-                 [&](Index place, double value) { entries[place] = value - frame.shift[place]; });
-      if (design.intercept()) entries[entries.size() - 1] = 1;
-      entries *= std::sqrt(weights[i]);
-    }
-  });
 }
 
 }  // namespace sgfast

@@ -43,8 +43,7 @@ Matrix scatter(const Design& design, const VectorView& weights, const Vector& or
 // Among the rows instead: the lower triangle of Z diag(weights) Z', where Z is X less its `shift`.
 Matrix row_gram(const Design& design, const Vector& shift, const Vector& weights);
 
-// Writes the `block` of rows of sqrt(weights) A, one in each column of `destination`.
-void gather(const Design& design, Range block, const VectorView& weights, const Frame& frame,
-            Matrix& destination);
+// Each task sums into a matrix of its own `entries`, so their number is also limited by memory.
+int gram_tasks(const Design& design, double work, double entries);
 
 }  // namespace sgfast

@@ -54,8 +54,11 @@ struct Factor {
 Factor cholesky(const Eigen::Ref<const Matrix>& matrix, const Vector& sizes, double ridge,
                 double rounding = kEpsilon);
 
-// Factors A' A without forming it, which keeps twice the digits. next(panel) fills `panel` with
-// further rows of A, one in each column, or returns false. Dependent columns are left out.
-Factor qr(const std::function<bool(Matrix&)>& next, const Vector& sizes);
+// For the images Y = A directions: the lower triangle of Y' Y, and below it A' Y. A square
+// `directions` is an upper triangle, and needs only the former.
+using ImageProducts = std::function<Matrix(const Matrix& directions)>;
+
+// Doubles the digits of a `rough` factor of A' A + diag(added). Dependent columns are left out.
+Factor cholesky_qr(const Factor& rough, const Vector& added, const ImageProducts& of_images);
 
 }  // namespace sgfast

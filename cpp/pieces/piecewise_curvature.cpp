@@ -97,41 +97,17 @@ CentredHessian PiecewiseCurvature::centred_hessian(HessianPlan plan) const {
     energy.hessian = plan;
     return RowsAlong{objective_.ask(energy).scalars[Reply::kCurvature]};
   };
-  if (resolve_weakest(objective_, hessian, weakest, along, [&] { return refined(hessian, plan); }))
-    return hessian;
+  const auto of_images = [&](const Matrix& directions) -> Matrix {
+    Question images = question(Question::Topic::kImages);
+    images.hessian = plan;
+    images.probe = hessian.factor->frame.shift;
+    images.directions = directions;
+    return objective_.ask(images).vector.reshaped(Eigen::AutoSize, directions.cols());
+  };
+  if (resolve_weakest(objective_, hessian, weakest, along, of_images)) return hessian;
   objective_.eliminated = plan.eliminated = {};
   plan.features = features_outside({}, objective_.features());
   return centred_hessian(std::move(plan));
-}
-
-// Cholesky QR: the rows, once whitened by a rough factor, have a Gram matrix that is well
-// conditioned. Its factor corrects the rough one, and unlike a QR factor it is a sum over pieces.
-Factor PiecewiseCurvature::refined(const CentredHessian& hessian, const HessianPlan& plan) const {
-  const Factor& rough = hessian.factor->core;
-  const Index width = rough.scale.size();
-  Question whitened = question(Question::Topic::kWhitened);
-  whitened.hessian = plan;
-  whitened.probe = hessian.factor->frame.shift;
-  whitened.whitener.resize(width, width);
-  for (Index j = 0; j < width; ++j) {
-    whitened.whitener.row(j) = rough.colour(Vector::Unit(width, j));
-  }
-  Matrix gram = objective_.ask(whitened).vector.reshaped(width, width);
-  const Matrix penalty = whitened.whitener.leftCols(whitened.probe.size()) *
-                         l2_(plan.features).cwiseSqrt().asDiagonal();
-  gram.selfadjointView<Eigen::Lower>().rankUpdate(penalty);
-  const auto triangle = [](const Matrix& lower) -> Matrix {
-    return lower.triangularView<Eigen::Lower>();
-  };
-  Matrix corrected = triangle(rough.lower) * triangle(cholesky(gram, Vector::Ones(width), 0).lower);
-
-  // Its few rows stand for all the data in a QR factorisation, which leaves dependent columns out.
-  const auto next = [&](Matrix& panel) {
-    if (corrected.size() == 0) return false;
-    panel = hessian.sizes.cwiseSqrt().asDiagonal() * std::exchange(corrected, {});
-    return true;
-  };
-  return qr(next, hessian.sizes);
 }
 
 double PiecewiseCurvature::drift(const Curvature& earlier) const {

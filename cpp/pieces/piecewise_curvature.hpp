@@ -27,7 +27,6 @@ class PiecewiseCurvature final : public Curvature {
  private:
   Question question(Question::Topic topic) const;
   CentredHessian factored(CentredSums sums, const HessianPlan& plan) const;
-  Factor refined(const CentredHessian& hessian, const HessianPlan& plan) const;
   double largest_share_lost(Question lost, const Preconditioner& factor) const;
 
   PiecewiseObjective& objective_;

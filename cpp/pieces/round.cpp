@@ -1,6 +1,7 @@
 #include "pieces/round.hpp"
 
 #include "base/parallel.hpp"
+#include "data/images.hpp"
 #include "problems/hessian_builder.hpp"
 #include "problems/linear_curvature.hpp"
 
@@ -53,8 +54,10 @@ class Replier {
         reply_.scalars[Reply::kCurvature] = curvature.row_weights(0, plan_.damping)
                                                 .dot(design_.multiply(question_.probe).cwiseAbs2());
         break;
-      case kWhitened:
-        sum_whitened(curvature.row_weights(0, plan_.damping));
+      case kImages:
+        reply_.vector = image_products(design_, curvature.row_weights(0, plan_.damping),
+                                       {plan_.features, question_.probe, {}}, question_.directions)
+                            .reshaped();
         break;
       case kLost:
         sum_lost(curvature);
@@ -139,20 +142,6 @@ class Replier {
     sizes.head(chosen) = moments.spread(frame.features) +
                          moments.total * (moments.mean(frame.features) - frame.shift).cwiseAbs2();
     return sizes;
-  }
-
-  void sum_whitened(const Vector& weights) {
-    constexpr Index kPanelRows = 1024;
-    const Frame frame{plan_.features, question_.probe, {}};
-    Matrix sum = Matrix::Zero(question_.whitener.rows(), question_.whitener.rows());
-    Matrix panel;
-    for (Index first = 0; first < design_.rows(); first += kPanelRows) {
-      checkpoint();
-      gather(design_, {first, std::min(first + kPanelRows, design_.rows())}, weights, frame, panel);
-      panel = question_.whitener * panel;
-      sum.selfadjointView<Eigen::Lower>().rankUpdate(panel);
-    }
-    reply_.vector = sum.reshaped();
   }
 
   void sum_lost(const LinearCurvature& curvature) {

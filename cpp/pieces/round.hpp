@@ -36,7 +36,7 @@ struct Question {
     kMatrix,    // H as it stands.
     kProduct,   // H probe.
     kEnergy,    // probe' H probe, with the weights of `hessian`, as a sum of squares.
-    kWhitened,  // whitener H whitener' in the frame of `hessian` and the shift `probe`.
+    kImages,    // image_products of `directions`, in the frame of `hessian` and the shift `probe`.
     kLost,      // With L the curvature lost since `anchor`: L probe, or draws of covariance L.
   };
 
@@ -47,7 +47,7 @@ struct Question {
   Vector anchor;
   double gap = 0;  // If positive, rows that it could take across a kink count as lost.
   Vector probe;
-  Matrix whitener;
+  Matrix directions;
   HessianPlan hessian;
 };
 

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "data/images.hpp"
 #include "problems/class_pairs.hpp"
 
 namespace sgfast {
@@ -31,6 +32,23 @@ std::shared_ptr<CentredFactor> empty_factor(const LinearForm& objective, Frame f
   return factor;
 }
 
+// See resolve_weakest.
+bool resolve_on_rows(const LinearForm& objective, const Design& rows, const Vector& weights,
+                     CentredHessian& hessian, const Factor::Direction& weakest, bool may_be_rough) {
+  const auto along = [&](const Vector& step) {
+    const Vector squares = rows.multiply(step).cwiseAbs2();
+    const double energy = weights.dot(squares);
+    // A direction that is weak only because its rows have lost their curvature has little to gain.
+    const bool has_faded =
+        !objective.loss().is_quadratic() && weights.mean() * squares.sum() > 1e6 * energy;
+    return RowsAlong{energy, may_be_rough && has_faded};
+  };
+  const auto of_images = [&](const Matrix& directions) {
+    return image_products(rows, weights, hessian.factor->frame, directions);
+  };
+  return resolve_weakest(objective, hessian, weakest, along, of_images);
+}
+
 }  // namespace
 
 double passes_per_gram(const Design& design, Index width) {
@@ -51,7 +69,8 @@ CentredHessian penalise_gram(LinearForm& objective, const ColumnMoments& moments
   const Range eliminated = factor->frame.eliminated;
   Vector l2 = Vector::Zero(sizes.size());
   l2.head(std::ssize(features)) = objective.l2()(features);
-  sums.core.diagonal() = (sums.core.diagonal() + l2).cwiseMax((1 - 1e-3) * sizes);
+  const Vector added = l2.cwiseMax((1 - 1e-3) * sizes - sums.core.diagonal());
+  sums.core.diagonal() += added;
 
   if (eliminated.size() > 0) {
     Indices levels(eliminated.size());
@@ -61,7 +80,7 @@ CentredHessian penalise_gram(LinearForm& objective, const ColumnMoments& moments
     factor->levels = {std::move(sums.border), diagonal.head(eliminated.size())};
     sums.core -= factor->levels.explained();
   }
-  return {std::move(sums.core), sizes, l2, factor, is_single ? kSingleRidge : kEpsilon};
+  return {std::move(sums.core), sizes, l2, factor, is_single ? kSingleRidge : kEpsilon, added};
 }
 
 CentredHessian factor_gram(CentredHessian hessian, double least_ridge) {
@@ -117,7 +136,7 @@ double floor_along(const LinearObjective& objective, const Vector& weights, cons
 bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
                      const Factor::Direction& weakest,
                      const std::function<RowsAlong(const Vector&)>& along,
-                     const std::function<Factor()>& by_qr) {
+                     const ImageProducts& of_images) {
   CentredFactor& factor = *hessian.factor;
   const Index levels = factor.frame.eliminated.size();
   if (weakest.eigenvalue > std::max(kDoubleResolves, 10 * factor.core.ridge)) return true;
@@ -133,7 +152,7 @@ bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
   } else if (objective.has_l1()) {
     factor.floor = face_floor(curvature);
   } else if (levels == 0 && !may_be_rough) {
-    factor.core = by_qr();
+    factor.core = cholesky_qr(factor.core, hessian.added, of_images);
   } else {
     factor.floor = std::min(1.0, curvature / weakest.eigenvalue);
     // Only least squares cannot do without QR, so other losses pay less for it.
@@ -142,6 +161,19 @@ bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
            objective.features() > widest_qr;
   }
   return true;
+}
+
+std::shared_ptr<Preconditioner> factor_sums(LinearObjective& objective, const Vector& shift,
+                                            Matrix sums) {
+  const Design& design = objective.design();
+  const ColumnMoments& moments = objective.moments();
+  const Frame frame{features_outside({}, design), shift, {}};
+  const Vector sizes = hessian_sizes(objective, moments, frame.features, shift);
+  CentredHessian hessian = factor_gram(
+      penalise_gram(objective, moments, frame, {std::move(sums), {}, {}}, sizes, false));
+  resolve_on_rows(objective, design, objective.weights(), hessian, hessian.factor->core.weakest(),
+                  false);
+  return hessian.factor;
 }
 
 // At least a dozen rows a column, and as many more as cost about half a pass over the data.
@@ -291,38 +323,8 @@ CentredHessian HessianBuilder::build_from(const Design& rows, const Vector& weig
     single_precision_ = false;
     return build_from(rows, weights, features, eliminated, may_be_rough);
   }
-  const auto along = [&](const Vector& step) {
-    const Vector squares = rows.multiply(step).cwiseAbs2();
-    const double energy = weights.dot(squares);
-    // A direction that is weak only because its rows have lost their curvature has little to gain.
-    const bool has_faded =
-        !objective_.loss().is_quadratic() && weights.mean() * squares.sum() > 1e6 * energy;
-    return RowsAlong{energy, may_be_rough && has_faded};
-  };
-  const auto by_qr = [&] { return factor_by_qr(rows, weights, hessian); };
-  if (resolve_weakest(objective_, hessian, weakest, along, by_qr)) return hessian;
+  if (resolve_on_rows(objective_, rows, weights, hessian, weakest, may_be_rough)) return hessian;
   return build_from(rows, weights, features_outside({}, rows), {}, may_be_rough);
-}
-
-Factor HessianBuilder::factor_by_qr(const Design& rows, const Vector& weights,
-                                    const CentredHessian& hessian) const {
-  const Frame& frame = hessian.factor->frame;
-  const Index width = hessian.sizes.size();
-  const Index panel_rows = std::max<Index>(1024, 2 * width);
-  Index done = -1;
-  const auto next = [&](Matrix& panel) {
-    if (done < 0) {  // The penalty comes first, as rows of its own.
-      panel.setZero(width, width);
-      panel.diagonal().head(frame.shift.size()) = objective_.l2()(frame.features).cwiseSqrt();
-      done = 0;
-      return true;
-    }
-    const Range block{done, std::min(done + panel_rows, rows.rows())};
-    gather(rows, block, weights, frame, panel);
-    done = block.end;
-    return block.size() > 0;
-  };
-  return qr(next, hessian.sizes);
 }
 
 CentredHessian coupled_hessian(LinearObjective& objective, const LinearCurvature& curvature,

@@ -27,6 +27,7 @@ struct CentredHessian {
   Vector l2;      // What the penalty has added to the diagonal.
   std::shared_ptr<CentredFactor> factor;
   double rounding = kEpsilon;  // This share of `sizes` keeps rounding from making it indefinite.
+  Vector added = l2;           // That, and what raises an empty column to its size.
 };
 
 // What a Gram matrix of this width costs.
@@ -60,13 +61,17 @@ struct RowsAlong {
   bool may_be_rough = false;  // Whether finer digits along it would gain little.
 };
 
-// Mends a factor whose weakest direction is lost in rounding. by_qr() gives a factor with twice the
-// digits. Each function reads the rows, if it is called. Returns false if the caller should begin
-// again with no features eliminated, since QR takes them all.
+// Mends a factor whose weakest direction is lost in rounding. Each function reads the rows, if it
+// is called. Returns false if the caller should begin again with no features eliminated, since QR
+// takes them all.
 [[nodiscard]] bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
                                    const Factor::Direction& weakest,
                                    const std::function<RowsAlong(const Vector&)>& along,
-                                   const std::function<Factor()>& by_qr);
+                                   const ImageProducts& of_images);
+
+// All those steps for least squares, from its `sums` among all the features less their `shift`.
+std::shared_ptr<Preconditioner> factor_sums(LinearObjective& objective, const Vector& shift,
+                                            Matrix sums);
 
 class HessianBuilder {
  public:
@@ -92,8 +97,6 @@ class HessianBuilder {
                           Range eliminated, bool is_pilot);
   CentredHessian build_from(const Design& rows, const Vector& weights, const Indices& features,
                             Range eliminated, bool may_be_rough);
-  Factor factor_by_qr(const Design& rows, const Vector& weights,
-                      const CentredHessian& hessian) const;
 
   LinearObjective& objective_;
   Random random_;

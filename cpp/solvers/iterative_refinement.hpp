@@ -12,10 +12,11 @@ namespace sgfast {
 
 class IterativeRefinement final : public BatchSolver {
  public:
-  IterativeRefinement(LinearObjective& objective, const Vector& x0)
-      : BatchSolver(objective, x0),
-        model_(objective),
-        factor_(objective.curvature(point_, 1)->approximate(Approximation::kExactFactor, 0)) {
+  // It builds the `factor` if that is null.
+  IterativeRefinement(LinearObjective& objective, const Vector& x0, PreconditionerPtr factor)
+      : BatchSolver(objective, x0), model_(objective), factor_(std::move(factor)) {
+    if (!factor_)
+      factor_ = objective.curvature(point_, 1)->approximate(Approximation::kExactFactor, 0);
     factor_->apply(point_.gradient, step_);
     estimate = 0.5 * std::abs(point_.gradient.dot(step_));
   }

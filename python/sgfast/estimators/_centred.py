@@ -1,5 +1,6 @@
 """Least-squares models that differ only in their targets, and the products that they share."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from .._native import core
 from .._scatter import ROUNDING, centring_shift, net_targets, rounding_errors, row_weights
 from .._strided import interleaved
-from .._validation import Array
+from .._validation import EPSILON, Array
 from .._variant import variant
 from ..problems import LinearModel
 
 type Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
+type Solve = Callable[[Array], Array]  # For a right side in each row.
 
 
 class Sibling(LinearModel):
@@ -78,7 +80,7 @@ class Centred:
         shift, d = centring_shift(self.model), self.model.n_features
         sums = core.scatter(self._design, self.weights, np.append(shift, self._target_means), self._table)
         remaining = sums[d, :d] / sums[d, d] * self.model.intercept
-        self.means = shift + remaining
+        self.means, self._shift, self._sums = shift + remaining, shift, sums
         centred = np.outer(-remaining, sums[:, d]).T
         centred += sums[:, :d]
         return centred[:d], centred[d + 1 :], sums.diagonal()[:d]
@@ -125,16 +127,37 @@ class Centred:
         uncentred = np.sqrt(self.target_squares) * np.abs(coef * self.means).sum(axis=1)
         return rounding_errors(coef, sizes, self.target_squares) + ROUNDING * uncentred
 
-    def corrected(self, coef: Array, factor: Any) -> list[Fit]:
+    def corrected(self, coef: Array, solve: Solve) -> list[Fit]:
         """One Newton step on the rows themselves restores the digits that their products lost."""
-        (cross, misfits), total = self.residual_sums(coef), self.model._total_weight
-        cross -= total * self.l2 * coef
-        steps = factor.solve(cross)
-        gaps = (cross * steps).sum(axis=1) / (2 * total)
+        slopes, misfits = self._downhill(coef)
+        steps = solve(slopes)
+        gaps = (slopes * steps).sum(axis=1) / (2 * self.model._total_weight)
+        gaps += np.square(EPSILON * np.abs(coef * self.means).sum(axis=1))  # The intercept's rounding.
         return self.fits(coef + steps, misfits + self.penalties(coef), gaps)
+
+    @cached_property
+    def hessian_factor(self) -> Any:
+        """From the `column_products`, and from the rows too where those have lost its digits."""
+        size = self.model.size
+        sums = self._sums[:size, :size] / self.model._total_weight
+        return core.factor_sums(self.model._objective(), self._shift, sums)
+
+    def solve(self, slopes: Array) -> Array:
+        gradients = np.pad(slopes / self.model._total_weight, ((0, 0), (0, self.model.intercept)))
+        return np.array(list(map(self.hessian_factor.apply, gradients)))[:, : self.model.n_features]
+
+    def twice_corrected(self, coef: Array) -> list[Fit]:
+        """For columns that may nearly depend on each other."""
+        return self.corrected(coef + self.solve(self._downhill(coef)[0]), self.solve)
 
     def fits(self, coef: Array, values: Array, gaps: Array) -> list[Fit]:
         return list(zip(self.parameters(coef), values.tolist(), gaps.tolist(), strict=True))
+
+    def _downhill(self, coef: Array) -> tuple[Array, Array]:
+        """`residual_sums`, less the pull of the penalty."""
+        cross, misfits = self.residual_sums(coef)
+        cross -= self.model._total_weight * self.l2 * coef
+        return cross, misfits
 
     def _flat(self, coef: Array, constants: Any = 0.0) -> Array:
         """Parameters for the uncentred design."""

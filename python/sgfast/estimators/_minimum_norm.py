@@ -49,6 +49,7 @@ class Shortest(NamedTuple):
     singular_values: Array | None = None
     fits: list[Fit] | None = None  # Where the points have been measured, and may need no solver.
     is_settled: bool = False  # Whether a solver's factor would add few digits, at great cost.
+    factor: Any = None  # Of the Hessian, if it has been made already.
 
 
 def shortest_solutions(models: list[LinearModel]) -> Shortest:
@@ -86,34 +87,33 @@ def _of_sparse(data: Centred) -> Shortest:
 
 def _by_columns(data: Centred) -> Shortest:
     products, cross, sizes = data.column_products()
-    factor = core.Cholesky(products, sizes)
     with _quiet_blas(len(sizes)):
         squares = linalg.eigvalsh(products, check_finite=False)[::-1]
-        clear = squares[squares > max(_CLEAR * squares[0], RESOLUTION * sizes.max())]
-        if len(clear) < len(sizes):
-            return _by_pivoting(data, products, cross, sizes, np.sqrt(clear))
+        known = np.sqrt(squares[squares > max(_CLEAR * squares[0], RESOLUTION * sizes.max())])
+        is_clear = len(known) == len(sizes)
+        pivoted = None if is_clear else _by_pivoting(products, cross, sizes, known)
+    # A correction for all targets is as accurate as an SVD, and far quicker than a solver for each.
+    if is_clear and data.count > 1:
+        solve = core.Cholesky(products, sizes).solve
+        coef = solve(cross)
+        return Shortest(data.parameters(coef), len(sizes), known, data.corrected(coef, solve))
+    coef, rank, values = pivoted or (data.solve(cross), len(sizes), known)
+    fits = data.twice_corrected(coef) if data.count > 1 else None
+    return Shortest(data.parameters(coef), rank, values[: data.model.n_samples], fits, factor=data.hessian_factor)
 
-    coef = factor.solve(cross)
-    if len(coef) == 1:
-        return Shortest(data.parameters(coef), len(sizes), np.sqrt(squares))
-    # One correction for all targets is as accurate as an SVD, and far quicker than a solver for each.
-    fits = data.corrected(coef, factor)
-    return Shortest(np.array([x for x, *_ in fits]), len(sizes), np.sqrt(squares), fits)
 
-
-def _by_pivoting(data: Centred, products: Array, cross: Array, sizes: Array, known: Array) -> Shortest:
-    """For columns that may depend on each other. Only the largest singular values may be `known`."""
+def _by_pivoting(products: Array, cross: Array, sizes: Array, known: Array) -> tuple[Array, int, Array]:
+    """Coefficients, rank and singular values, of which the largest are `known`, for dependent columns."""
     rows, leading = _square_root(products, sizes)
-    coef, singular_values = np.zeros(cross.shape), np.zeros(min(len(sizes), data.model.n_samples))
+    coef, singular_values = np.zeros(cross.shape), np.zeros(len(sizes))
     if len(rows):
         targets = linalg.solve_triangular(rows[:, leading], cross[:, leading].T, trans="T")
         driver = "gelsy" if len(known) == len(rows) else "gelsd"  # The latter is an SVD.
         coef.T[:], _, _, values = linalg.lstsq(
             rows, targets, np.finfo(float).eps * len(sizes), lapack_driver=driver
         )
-        values = (known if values is None else values)[: len(singular_values)]
-        singular_values[: len(values)] = values
-    return Shortest(data.parameters(coef), len(rows), singular_values)
+        singular_values[: len(rows)] = known if values is None else values
+    return coef, len(rows), singular_values
 
 
 def _by_elimination(data: Centred) -> Shortest:

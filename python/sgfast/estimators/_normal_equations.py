@@ -99,12 +99,12 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     sizes = sizes + total * data.model.l2
     factor = core.Cholesky(products, sizes)
     if not (least := factor.least_eigenvalue()) > _LEAST_EIGENVALUE:
-        return []
+        return data.twice_corrected(np.zeros(cross.shape))
     coef = factor.solve(cross)
     values = (data.target_squares - (coef * cross).sum(axis=1) / total) / 2
     errors = data.rounding_errors(coef, sizes / total)
     if least < ROUNDING / tol or (errors >= tol * values).any():
-        return data.corrected(coef, factor)
+        return data.corrected(coef, factor.solve)
     return data.fits(coef, values, errors)
 
 

@@ -12,6 +12,7 @@ from .. import losses
 from .._validation import Array, choice, finite_array, number, numeric_array
 from .._variant import variant
 from ..methods import Method
+from ..methods.curvature import Refinement
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ..problems.base import Trait
@@ -92,7 +93,12 @@ class _SeveralTargets(SquaredRegressor):
         start, shortest = time.perf_counter(), shortest_solutions(models)
         if results := results_within(self._direct_tol(), shortest.fits, start):
             return results, shortest
-        solver = variant(self, tol=DEFAULT_TOL) if shortest.is_settled and self.tol is None else self
+        solver = self
+        if self.tol is None and shortest.is_settled:
+            solver = variant(self, tol=DEFAULT_TOL)
+        elif self.tol is None and self._method is None and shortest.factor is not None:
+            solver = variant(self, solver=Refinement(shortest.factor))
+            models = [model._compressed() for model in models]
         results = super(_SeveralTargets, solver)._solve_each(models, list(shortest.points))
         # Rounding lets a solver wander among equal solutions.
         return [

@@ -39,13 +39,24 @@ class Newton(Method):
     needs = (*_SMOOTH, Trait.SMALL)
 
     def _run(self, problem: Problem, settings: Settings) -> Run:
-        objective, start = problem._objective(settings), problem._start(settings)
         if wants_every_digit(problem, settings):
-            return RefinementRun(
-                problem, self, settings, objective, core.IterativeRefinement(objective, start)
-            )
+            return Refinement()._run(problem, settings)
+        objective = problem._objective(settings)
         run_type = BatchRun if problem._is_convex else StationaryRun
-        return run_type(problem, self, settings, objective, core.Newton(objective, start))
+        return run_type(problem, self, settings, objective, core.Newton(objective, problem._start(settings)))
+
+
+@dataclass(frozen=True)
+class Refinement(Method):
+    """What `Newton` does for every digit, from a `factor` of the Hessian if one is at hand."""
+
+    factor: Any = None
+    needs = Newton.needs
+
+    def _run(self, problem: Problem, settings: Settings) -> Run:
+        objective = problem._objective(settings)
+        solver = core.IterativeRefinement(objective, problem._start(settings), self.factor)
+        return RefinementRun(problem, Newton(), settings, objective, solver)
 
 
 def is_least_squares(problem: Problem) -> bool:

@@ -127,6 +127,10 @@ class PiecewiseModel(LinearModel):
     def _has_offset(self) -> bool:
         return self._facts.layout.offset_shape is not None
 
+    @property
+    def _largest_offset(self) -> float:
+        return self._facts.largest_offset
+
     def _automatic_run(self, settings: Settings) -> Run:
         return automatic_run(self, settings)
 

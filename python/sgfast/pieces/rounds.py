@@ -56,6 +56,7 @@ class Facts:
     lightest: float = math.inf
     target_sums: Array = field(default_factory=_nothing)  # The sum of y, or each class's weight.
     offset_sum: Any = 0.0
+    largest_offset: float = 0.0
     columns: Any = None  # Their compiled moments.
     exclusive_starts: Any = 0  # See the core's. Infinite for rows that are not those of a wide table.
 
@@ -94,6 +95,7 @@ class Survey:
             lightest=float(weights.min()),
             target_sums=target_sums,
             offset_sum=0.0 if model._offset is None else np.einsum("i,i...", weights, model._offset),
+            largest_offset=model._largest_offset,
             columns=core.CentredSums(design, weights),
             exclusive_starts=core.exclusive_starts(design) if is_table else math.inf,
         )
@@ -114,6 +116,7 @@ class Survey:
             lightest=min(first.lightest, second.lightest),
             target_sums=np.append(longer[: len(shorter)] + shorter, longer[len(shorter) :]),
             offset_sum=first.offset_sum + second.offset_sum,
+            largest_offset=max(first.largest_offset, second.largest_offset),
             columns=first.columns + second.columns if has_both else first.columns or second.columns,
             exclusive_starts=np.maximum(first.exclusive_starts, second.exclusive_starts),
         )

@@ -333,7 +333,7 @@ class LinearModel(Problem):
         return float((weights[:, None] * np.abs(x).reshape(-1, self.n_outputs)).sum())
 
     def _rounding_level(self, x: Array | None = None) -> float:
-        level = self.loss._rounding_level(self._y, 0.0)
+        level = self.loss._rounding_level(self._y, self._largest_offset)
         if x is None:
             return level
         objective = self._objective()
@@ -351,6 +351,10 @@ class LinearModel(Problem):
     @property
     def _has_offset(self) -> bool:
         return self._offset is not None
+
+    @property
+    def _largest_offset(self) -> float:
+        return 0.0 if self._offset is None else core.magnitude_range(self._offset.ravel())[0]
 
     def _lacks_optimum(self, value: float, is_masked: bool) -> str | None:
         return separation.shown_by_run(self, value, is_masked)
