@@ -147,8 +147,13 @@ bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
   const auto [energy, may_be_rough] = along(step);
   const double curvature = energy + objective.l2().dot(step.cwiseAbs2());
   if (!(curvature > kNull)) {
-    factor.core =
+    Factor damped =
         cholesky(hessian.matrix, hessian.sizes, std::max(kDoubleResolves, factor.core.ridge));
+    // The ridge would also slow any direction that is merely weak.
+    const bool may_refine = levels == 0 && !objective.has_l1() && objective.loss().is_quadratic();
+    factor.core = may_refine && damped.weakest().eigenvalue > 1.01 * damped.ridge
+                      ? cholesky_qr(factor.core, hessian.added, of_images)
+                      : std::move(damped);
   } else if (objective.has_l1()) {
     factor.floor = face_floor(curvature);
   } else if (levels == 0 && !may_be_rough) {
