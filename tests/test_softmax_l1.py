@@ -1,4 +1,4 @@
-"""Softmax with l1, at sizes where its Hessian is sampled among single coefficients."""
+"""Softmax with l1, at sizes where its Hessian is sampled among single coefficients, or learnt."""
 
 import numpy as np
 import pytest
@@ -20,7 +20,8 @@ def classes_data(seed):
 def assert_solved(reference):
     """An exact Newton step, among all the coefficients that are free or want to be, must gain nothing."""
     result = sg.minimize(reference.model(), tol=1e-10)
-    x, l1, gradient = result.x, np.repeat(reference.lasso, CLASSES), reference.gradient(result.x)
+    x, gradient = result.x, reference.gradient(result.x)
+    l1 = np.repeat(reference.lasso, len(x) // len(reference.lasso))
     moves = (x != 0) | (np.abs(gradient) > l1)
     slopes = (gradient + l1 * np.sign(np.where(x == 0, -gradient, x)))[moves]
     hessian = reference.hessian(x)[np.ix_(moves, moves)]
@@ -55,3 +56,14 @@ def test_twins_that_a_sample_or_single_precision_would_confuse(rows, difference)
     X[:rows, 1] += difference * ((y[:rows] == 0) + rng.normal(size=rows))
     l1 = np.where(np.arange(FEATURES) < 2, 1e-4 * difference, 5e-4)
     assert_solved(Reference(X, y, "softmax", l1=l1))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_a_weak_penalty_on_many_classes_is_met_by_gradients_alone(layout):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(ROWS, 80)) * (rng.random((ROWS, 80)) < 0.3) * rng.lognormal(size=80)
+    y = (X / X.std(axis=0) @ rng.normal(size=(80, 20)) / 10 + rng.gumbel(size=(ROWS, 20))).argmax(axis=1)
+    X[:, 0] = 0.7
+    l1 = 1e-4 * (np.arange(80) > 1)
+    result = assert_solved(Reference(layout(X), y, "softmax", l1=l1, sample_weight=rng.integers(1, 3, ROWS)))
+    assert result.n_passes < 2 * result.n_iter and np.abs(result.x).max() < 1e3

@@ -286,21 +286,29 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
       damping == 0 ? group_factors(features, eliminated) : std::vector<ClassFactors::Group>());
 }
 
+Design LinearCurvature::probability_rows() const {
+  const Index classes = objective_.outputs();
+  return {Dense<double>{probabilities().data(), classes}, objective_.samples(), classes, false};
+}
+
+Matrix LinearCurvature::class_ties() const {
+  const Index classes = objective_.outputs();
+  const Frame whole{features_outside({}, classes), Vector::Zero(classes), {}};
+  Matrix ties = gram(probability_rows(), objective_.weights(), whole).core;
+  mirror_lower(ties);
+  return ties;
+}
+
 // Without a penalty, a group that has parted from the rest would take a wild step.
 std::vector<ClassFactors::Group> LinearCurvature::group_factors(const Indices& features,
                                                                 Range eliminated) {
   constexpr Index kMostClasses = 200;  // The search is cubic in them.
   const Index classes = objective_.outputs();
   if (!objective_.is_ridge() || classes < 4 || classes > kMostClasses || is_constant()) return {};
-  const auto p = as_table(probabilities(), classes);
   const Vector weights = objective_.weights();
-  const Design rows(Dense<double>{p.data(), classes}, p.rows(), classes, false);
-  Matrix ties =
-      gram(rows, weights, {features_outside({}, classes), Vector::Zero(classes), {}}).core;
-  mirror_lower(ties);
-
+  const Design rows = probability_rows();
   std::vector<ClassFactors::Group> groups;
-  for (const Indices& members : loose_groups(std::move(ties))) {
+  for (const Indices& members : loose_groups(class_ties())) {
     Vector inside = Vector::Zero(classes);
     inside(members).setOnes();
     const Vector direction = inside.array() - inside.mean();

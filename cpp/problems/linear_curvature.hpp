@@ -33,11 +33,14 @@ class LinearCurvature final : public Curvature {
   // With several outputs: the loss's p, and A' D A among a frame's columns.
   const Vector& probabilities() const;
   Matrix coupled_gram(const Frame& frame) const;
+  // The weighted sum of p p'.
+  Matrix class_ties() const;
   // Whether all rows have the same predictions, as at the usual start. The classes' blocks are then
   // multiples of one matrix.
   bool is_constant() const;
 
  private:
+  Design probability_rows() const;
   // For each class, the first whose block is so near its own that they may share a factor.
   Indices alike_classes() const;
   std::vector<ClassFactors::Group> group_factors(const Indices& features, Range eliminated);

@@ -28,17 +28,7 @@ double LinearForm::l2_product(const Vector& a, const Vector& b) const {
 double LinearForm::l1_norm(const Vector& x) const {
   if (!has_l1_) return 0;
   if (outputs() == 1) return x.cwiseAbs().dot(l1_);
-  double norm = 0;
-  // Most stretches are all 0.
-  constexpr Index kStretch = 32;
-  for (Index first = 0, width = outputs(); first < x.size(); first += kStretch) {
-    const Index end = std::min(first + kStretch, x.size());
-    if (end - first == kStretch && x.segment<kStretch>(first).lpNorm<1>() == 0) continue;
-    for (Index j = first; j < end; ++j) {
-      if (x[j] != 0) norm += l1_[j / width] * std::abs(x[j]);
-    }
-  }
-  return norm;
+  return as_table(x, outputs()).cwiseAbs().rowwise().sum().dot(l1_);
 }
 
 }  // namespace sgfast

@@ -66,8 +66,9 @@ class ModelSource {
   virtual bool prefers_all(Index chosen) const = 0;
   // With several outputs: whether to form a Gram matrix among just these entries of x.
   virtual bool prefers_entries(IndexSpan /*entries*/, bool /*may_sample*/) const { return false; }
-  // Whether a secant model is worth a try when this many features want to move.
-  virtual bool suits_secant(Index /*wanted*/) const { return false; }
+  // Whether a secant model is worth a try when this many entries of x want to move, and this is
+  // the support that would serve otherwise.
+  virtual bool suits_secant(Index /*wanted*/, const Support& /*support*/) const { return false; }
 
   virtual std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Support& support,
                                                 double damping, ModelForm form,
@@ -94,7 +95,7 @@ std::unique_ptr<QuadraticModel> bordered_model(LinearObjective& objective,
                                                const Indices& features, double damping,
                                                const Vector& shift);
 
-// B among all the features of a model with one output, learnt from gradients.
+// B among all the features, learnt from gradients. Several outputs need an intercept.
 std::unique_ptr<QuadraticModel> secant_model(LinearObjective& objective,
                                              const LinearCurvature& curvature, double damping);
 

@@ -42,12 +42,19 @@ class RowModels final : public ModelSource {
     return 2 * chosen > linear_.features() && prefers_gram(linear_.features());
   }
 
-  // Sparse columns with many rows each are often close to independent, unless they are levels.
-  bool suits_secant(Index wanted) const override {
+  // With one output: sparse columns with many rows each are often close to independent, unless they
+  // are levels. With several: where most entries move, a sweep costs a dozen gradients.
+  bool suits_secant(Index wanted, const Support& support) const override {
+    constexpr Index kCostlySupport = 1500;
     const Design& design = linear_.design();
-    return design.is_sparse() && linear_.outputs() == 1 && design.rows() > 2 * wanted &&
-           design.work() > 100 * design.features() && !prefers_gram(wanted) &&
-           linear_.eliminated_features().size() == 0;
+    if (design.rows() <= 2 * wanted) return false;
+    if (linear_.outputs() == 1) {
+      return design.is_sparse() && design.work() > 100 * design.features() &&
+             !prefers_gram(wanted) && linear_.eliminated_features().size() == 0;
+    }
+    return design.intercept() && entries_of(support) > kCostlySupport &&
+           2 * wanted > linear_.size() &&
+           (design.is_sparse() || design.rows() > 40 * design.features());
   }
 
   std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Support& support,
@@ -103,12 +110,15 @@ class RowModels final : public ModelSource {
     return stored / moments.total;
   }
 
+  Index entries_of(const Support& support) const {
+    return support.coordinates.empty() ? linear_.outputs() * std::ssize(support.features)
+                                       : std::ssize(support.coordinates);
+  }
+
   bool gains_by_sampling(const Support& support) const {
-    const Index classes = linear_.outputs();
-    const Index count = support.coordinates.empty() ? classes * std::ssize(support.features)
-                                                    : std::ssize(support.coordinates);
+    const Index count = entries_of(support);
     const PairCosts costs(
-        linear_.design(), classes, count,
+        linear_.design(), linear_.outputs(), count,
         count * std::min(1.0, linear_.design().row_length() / support.features.size()));
     return costs.sampled < costs.exact;
   }

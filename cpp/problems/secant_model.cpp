@@ -1,36 +1,31 @@
-// B starts as the Hessian that independent columns would have, and learns the rest from the steps:
-//   B = diag(base) + U diag(signs) U',
-// where U holds the columns' means, unless an intercept absorbs those, and two terms for each step.
-// It reads no data after its first pass, so an iteration costs one threaded gradient.
+// B starts as a guess G at the Hessian, and learns the rest from the steps:
+//   B = G + U diag(signs) U',
+// where U holds two terms for each step. It reads no data once it is built, so an iteration costs
+// one threaded gradient.
+#include "problems/hessian_guess.hpp"
 #include "problems/implicit_model.hpp"
-#include "problems/linear_preconditioners.hpp"
 
 namespace sgfast {
 namespace {
 
 class SecantModel final : public ImplicitModel {
  public:
-  SecantModel(const LinearObjective& objective, const ColumnMoments& moments)
-      : base_(Vector::Constant(objective.columns(), moments.total)),
-        terms_(base_.size(), kMostTerms) {
-    const Index features = objective.features();
-    frame = {features_outside({}, features), moments.mean * objective.intercept(), {}};
+  SecantModel(const LinearObjective& objective, std::unique_ptr<HessianGuess> guess)
+      : guess_(std::move(guess)), terms_(objective.size(), kMostTerms) {
+    frame = {features_outside({}, objective.features()), guess_->shift, {}};
     floor = 1e-7;  // An assumption: twin columns hide a direction in which the Hessian is small.
     sweep_share = 1e-2;
-    base_.head(features) = moments.spread;
-    diagonal = base_;
-    if (!objective.intercept()) add_term(std::sqrt(moments.total) * moments.mean, 1);
+    classes = objective.outputs();
+    diagonal = guess_->diagonal;
   }
 
   void reset() override {
-    step_.setZero(base_.size());
+    guess_->reset();
     loads_.setZero(signs_.size());
   }
-  double product(Index j) const override {
-    return base_[j] * step_[j] + terms().row(j).dot(loads_);
-  }
+  double product(Index j) const override { return guess_->product(j) + terms().row(j).dot(loads_); }
   void move(Index j, double amount) override {
-    step_[j] += amount;
+    guess_->move(j, amount);
     loads_ += amount * signs_.cwiseProduct(terms().row(j).transpose());
   }
 
@@ -42,18 +37,20 @@ class SecantModel final : public ImplicitModel {
     if (!(modelled > 0 && actual > floor * modelled && floor * actual < modelled)) return;
     add_term(gradient_change / std::sqrt(actual), 1);
     add_term(image / std::sqrt(modelled), -1);
-    diagonal = diagonal.cwiseMax(floor * base_);
+    diagonal = diagonal.cwiseMax(floor * guess_->diagonal);
     is_spent = signs_.size() + 2 > kMostTerms;
   }
 
  private:
-  static constexpr Index kMostTerms = 64;
+  static constexpr Index kMostTerms = 48;
 
   Eigen::Block<const RowMatrix> terms() const {
     return terms_.topLeftCorner(terms_.rows(), signs_.size());
   }
 
-  void add_term(const Vector& term, double sign) {
+  void add_term(Vector term, double sign) {
+    // A constant column's gradient is rounding error, which would pass for a curvature.
+    term = (guess_->diagonal.array() > 0).select(term, 0);
     terms_.col(signs_.size()) = term;
     signs_.conservativeResize(signs_.size() + 1);
     signs_.tail(1).setConstant(sign);
@@ -61,19 +58,18 @@ class SecantModel final : public ImplicitModel {
   }
 
   Vector times(const Vector& v) const {
-    return base_.cwiseProduct(v) + terms() * signs_.cwiseProduct(terms().transpose() * v);
+    return guess_->times(v) + terms() * signs_.cwiseProduct(terms().transpose() * v);
   }
 
   void multiply_face(const Face& face, const Vector& v, Vector& result) override {
-    Vector whole = Vector::Zero(base_.size());
+    Vector whole = Vector::Zero(diagonal.size());
     whole(face.coordinates) = v;
     result = times(whole)(face.coordinates) + face.l2.cwiseProduct(v);
   }
 
-  Vector base_;
+  std::unique_ptr<HessianGuess> guess_;
   RowMatrix terms_;
   Vector signs_;
-  Vector step_;
   Vector loads_;  // diag(signs) U' p
 };
 
@@ -82,9 +78,8 @@ class SecantModel final : public ImplicitModel {
 std::unique_ptr<QuadraticModel> secant_model(LinearObjective& objective,
                                              const LinearCurvature& curvature, double damping) {
   ++objective.passes;
-  Vector weights = curvature.row_weights(0, damping);
-  weights.array() += trace_of(weights);
-  return std::make_unique<SecantModel>(objective, column_moments(objective.design(), weights));
+  const auto guess = objective.design().is_sparse() ? independent_columns : shared_overlaps;
+  return std::make_unique<SecantModel>(objective, guess(objective, curvature, damping));
 }
 
 }  // namespace sgfast

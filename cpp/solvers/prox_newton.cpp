@@ -27,6 +27,8 @@ ProxNewton::ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> sourc
 void ProxNewton::restart() {
   if (is_positive_) point_.x = without_negatives(point_.x, linear_.features());
   working_set_.strength = 1;
+  first_secant_update_ = 0;
+  strength_before_secant_ = 1;
   BatchSolver::restart();
 }
 
@@ -34,16 +36,15 @@ void ProxNewton::advance(Tolerance tolerance) {
   const double start = value();
   const double previous = estimate;
   const double limit =
-      plan_step(masked ? std::min(estimate, tolerance.at(start)) : tolerance.at(start));
+      plan_step(start, masked ? std::min(estimate, tolerance.at(start)) : tolerance.at(start));
   if (needs_no_step(limit, tolerance.at(start))) {
     gap = unconfirmed_gap = 2 * limit;
     ++updates;
     return;
   }
   const auto line = linear_.line(point_, direction_);
-  const bool is_early = estimate > 1e-3 * start;
-  if (is_secant_ && is_early && !(value_along(*line, 1) < start - 0.5 * estimate)) {
-    give_up_secant();  // The columns are far from independent.
+  if (is_secant_ && belies_guess(*line, start)) {
+    give_up_secant();
     return advance(tolerance);
   }
   const double step = backtrack(*line);
@@ -81,10 +82,7 @@ void ProxNewton::advance(Tolerance tolerance) {
     radius_.adapt(direction_, step, working_set_.support.features);
   const bool is_closing = estimate < 100 * target || (updates > 1 && estimate < 0.05 * previous);
   if (is_closing || is_secant_ || idle_iterations_ > 0) radius_.release();
-  // It may go on for as long as it gains digits sooner than a true Hessian would.
-  constexpr double kUpdatesPerDigit = 5;
-  if (is_secant_ && (updates > kUpdatesPerDigit * (1 + std::log10(start / estimate)) || step < 0.1))
-    give_up_secant();
+  if (is_secant_ && (step < 0.1 || secant_lags(start))) give_up_secant();
 }
 
 // A quadratic has no curvature to lose, so its model needs no last pass to bear it out. An exact
@@ -101,9 +99,23 @@ bool ProxNewton::is_whole_quadratic() const {
          std::ssize(working_set_.support.features) == linear_.features();
 }
 
+// Whether an early step shows that the columns overlap far more than the model's guess has it.
+bool ProxNewton::belies_guess(Line& line, double start) const {
+  const bool is_single = linear_.outputs() == 1;
+  const bool is_early = is_single ? estimate > 1e-3 * start : updates == first_secant_update_;
+  return is_early && !(value_along(line, 1) < start - (is_single ? 0.5 : 0.4) * estimate);
+}
+
+// It may go on for as long as it gains digits sooner than a true Hessian would.
+bool ProxNewton::secant_lags(double start) const {
+  const double updates_per_digit = linear_.outputs() == 1 ? 5 : 12;
+  return updates - first_secant_update_ > updates_per_digit * (1 + std::log10(start / estimate));
+}
+
 void ProxNewton::give_up_secant() {
   may_try_secant_ = is_secant_ = false;
   working_set_.support = {};
+  if (updates == first_secant_update_) working_set_.strength = strength_before_secant_;
 }
 
 void ProxNewton::correct_model(double step) {
@@ -140,9 +152,12 @@ double ProxNewton::backtrack(Line& line) const {
 }
 
 void ProxNewton::choose_support() {
-  is_secant_ =
-      may_try_secant_ && updates == 0 && source_->suits_secant(working_set_.wanted(point_));
-  if (!is_secant_) return working_set_.choose(point_, updates == 0, may_sample_);
+  working_set_.choose(point_, updates == 0, may_sample_);
+  is_secant_ = may_try_secant_ && (updates == 0 || linear_.outputs() > 1) &&
+               source_->suits_secant(working_set_.wanted(point_), working_set_.support);
+  if (!is_secant_) return;
+  first_secant_update_ = updates;
+  strength_before_secant_ = working_set_.strength;
   working_set_.take_all();
   is_stale_ = true;
 }
@@ -150,15 +165,22 @@ void ProxNewton::choose_support() {
 void ProxNewton::refresh_model() {
   constexpr double kAllowedDrift = 0.1;
   const Support& support = working_set_.support;
-  auto curvature = linear_.curvature(point_, 1);
   ModelForm form = is_secant_ ? ModelForm::kSecant : ModelForm::kColumns;
   if (!is_secant_ &&
       (!support.coordinates.empty() || source_->prefers_gram(std::ssize(support.features))))
     form = ModelForm::kGram;
+  std::shared_ptr<Curvature> curvature;
+  const auto drift = [&] {
+    if (const auto sampled = is_secant_ ? anchor_->sampled_drift(point_) : std::nullopt)
+      return *sampled;
+    curvature = linear_.curvature(point_, 1);
+    return curvature->drift(*anchor_);
+  };
   is_fresh_ = is_stale_ || model_->is_spent || support != anchor_support_ ||
               damping_ != anchor_damping_ || form != form_ ||
-              curvature->drift(*anchor_) > (form == ModelForm::kColumns ? 0 : kAllowedDrift);
+              drift() > (form == ModelForm::kColumns ? 0 : kAllowedDrift);
   if (!is_fresh_) return;
+  if (!curvature) curvature = linear_.curvature(point_, 1);
   model_.reset();
   model_ = source_->model(*curvature, support, damping_, form, may_sample_);
   anchor_ = std::move(curvature);
@@ -170,14 +192,14 @@ void ProxNewton::refresh_model() {
 
 // Where l1 is nearly all of the value, the problem is nearly a linear programme. Its optimum may
 // lie far along an edge, on which a model's traces of curvature make the gain look small.
-double ProxNewton::smooth_share() const {
+double ProxNewton::trust_in_gains(double value) const {
   constexpr double kAmple = 1e-4;
   constexpr double kLeast = 1e-5;
-  const double ample = kAmple * value();
+  const double ample = kAmple * value;
   return point_.value < ample ? std::max(point_.value / ample, kLeast) : 1;
 }
 
-double ProxNewton::plan_step(double target) {
+double ProxNewton::plan_step(double value, double target) {
   const auto& [features, coordinates] = working_set_.support;
   if (features.empty() || !(updates == 0 ? working_set_.covers(point_) : is_covered_))
     choose_support();
@@ -205,7 +227,7 @@ double ProxNewton::plan_step(double target) {
   double roughness = is_slow_ && !radius_.is_active() ? 1e-6 : 5e-3;
   // A model that is the objective itself deserves a close solve.
   if (form_ == ModelForm::kGram && model_->floor == 1 && is_whole_quadratic()) roughness = 1e-14;
-  const double trust = model_->floor * smooth_share();
+  const double trust = model_->floor * trust_in_gains(value);
   subproblem.solve(trust * target, roughness, form_ == ModelForm::kGram ? 50 : 1 + updates / 2);
   direction_.setZero(point_.x.size());
   frame_step_ = subproblem.step();

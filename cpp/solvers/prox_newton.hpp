@@ -2,7 +2,7 @@
 // WorkingSet, and x <- x + t p with t from backtracking. Early steps are held
 // within a StepRadius.
 //
-// On tall sparse data the model is first learnt from gradients, which is far cheaper if it works.
+// On tall data the model may be learnt from gradients, which is far cheaper if it works.
 //
 // Invariant: `gap` is finite only if the step just taken bore its model out: no row's curvature
 // faded along it, and at its end no coefficient outside the working set wants to move.
@@ -28,14 +28,16 @@ class ProxNewton final : public BatchSolver {
   void choose_support();
   bool is_whole_quadratic() const;
   bool needs_no_step(double limit, double target) const;
+  bool belies_guess(Line& line, double start) const;
+  bool secant_lags(double start) const;
   void give_up_secant();
   void correct_model(double step);
   // Keeps the entries of a vector in the model's frame that the model has.
   Vector in_model(Vector in_frame) const;
   void refresh_model();
-  double smooth_share() const;
+  double trust_in_gains(double value) const;
   // Solves for `direction_`, and returns the most that the model lets the objective fall.
-  double plan_step(double target);
+  double plan_step(double value, double target);
   double working_penalty(const Vector& x) const;
   double value_along(Line& line, double step) const;
   double backtrack(Line& line) const;
@@ -55,6 +57,8 @@ class ProxNewton final : public BatchSolver {
   bool may_sample_ = true;
   bool may_try_secant_ = true;
   bool is_secant_ = false;
+  Index first_secant_update_ = 0;
+  double strength_before_secant_ = 1;
   bool is_covered_ = false;
   bool is_slow_ = false;
   Vector frame_step_;  // The planned step, in the model's coordinates and in the user's.
