@@ -91,3 +91,24 @@ def test_wide_ridge_with_an_alpha_for_each_target(alphas):
         value = (np.square(A @ expected - y).sum() + alpha * expected @ expected) / (2 * weights.sum())
         assert_allclose(A @ coef, A @ expected, atol=1e-5)
         assert result.fun == pytest.approx(value, rel=1e-8, abs=1e-20)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("features", [1024, 1100])
+def test_a_table_of_coefficients_too_large_for_the_cache(features, dtype):
+    rng = np.random.default_rng(0)
+    X, Y = (rng.normal(size=(300, features)) + 2).astype(dtype), rng.normal(size=(300, 901))
+    is_kept = np.arange(300) % 11 > 0
+    fit = est.Ridge(5.0).fit(X, Y, is_kept * 1.0)
+    means, averages = X[is_kept].mean(axis=0, dtype=float), Y[is_kept].mean(axis=0)
+    A = X[is_kept] - means
+    expected = A.T @ np.linalg.solve(A @ A.T + 5 * np.eye(len(A)), Y[is_kept] - averages)
+    assert_allclose(fit.coef_, expected.T, atol=1e-10)
+    assert_allclose(fit.predict(X), (X - means) @ expected + averages, atol=1e-9)
+
+
+def test_wide_ridge_without_a_penalty_gives_the_shortest_solution():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(12, 200)) * rng.uniform(0.1, 10, 200), rng.normal(size=12)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), 1e-10)[0]
+    assert_allclose(est.Ridge(0.0).fit(X, y).coef_, expected, atol=1e-10)

@@ -5,6 +5,7 @@
 #include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "data/block_kernels.hpp"
+#include "data/large_tables.hpp"
 
 namespace sgfast {
 namespace {
@@ -141,6 +142,7 @@ Sums Design::fused_sweep(const Vector* weights, Index outputs, const BlockVisito
 }
 
 Vector Design::multiply(const Vector& weights, Index outputs) const {
+  if (is_large_table(*this, outputs)) return multiply_large(*this, weights, outputs);
   Vector result = uninitialised<Vector>(rows_ * outputs);
   const auto keep = [&](Range block, double* values) {
     std::copy_n(values, block.size() * outputs, result.data() + block.begin * outputs);
@@ -151,6 +153,7 @@ Vector Design::multiply(const Vector& weights, Index outputs) const {
 }
 
 Vector Design::multiply_transposed(const VectorView& values, Index outputs) const {
+  if (is_large_table(*this, outputs)) return multiply_transposed_large(*this, values, outputs);
   Vector result;
   const auto supply = [&](Range block, double* destination) {
     std::copy_n(values.data() + block.begin * outputs, block.size() * outputs, destination);

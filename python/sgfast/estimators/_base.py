@@ -251,10 +251,10 @@ class LinearEstimator(DataReader):
     def _set_parameters(self, data: Data, points: list[Array]) -> None:
         """From the flat vector of each model."""
         features = data.X.shape[1]
-        tables = np.array(points).reshape(len(points), features + self.fit_intercept, -1)
-        rows = tables.transpose(0, 2, 1).reshape(-1, tables.shape[1])
-        coef = np.ascontiguousarray(rows[:, :features])
-        intercept = rows[:, -1].copy() if self.fit_intercept else np.zeros(len(coef))
+        entries = len(points[0]) // (features + self.fit_intercept) * features
+        tables = np.array([x[:entries] for x in points]).reshape(len(points), features, -1)
+        coef = np.ascontiguousarray(tables.transpose(0, 2, 1).reshape(-1, features))
+        intercept = np.concatenate([x[entries:] for x in points]) if self.fit_intercept else np.zeros(len(coef))
         self._set_coefficients(coef, intercept, data)
 
     # Predicting.

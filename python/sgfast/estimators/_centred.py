@@ -129,11 +129,8 @@ class Centred:
 
     def corrected(self, coef: Array, solve: Solve) -> list[Fit]:
         """One Newton step on the rows themselves restores the digits that their products lost."""
-        slopes, misfits = self._downhill(coef)
-        steps = solve(slopes)
-        gaps = (slopes * steps).sum(axis=1) / (2 * self.model._total_weight)
-        gaps += np.square(EPSILON * np.abs(coef * self.means).sum(axis=1))  # The intercept's rounding.
-        return self.fits(coef + steps, misfits + self.penalties(coef), gaps)
+        steps, values, gaps = self._newton_steps(coef, solve)
+        return self.fits(coef + steps, values, gaps)
 
     @cached_property
     def hessian_factor(self) -> Any:
@@ -146,18 +143,24 @@ class Centred:
         gradients = np.pad(slopes / self.model._total_weight, ((0, 0), (0, self.model.intercept)))
         return np.array(list(map(self.hessian_factor.apply, gradients)))[:, : self.model.n_features]
 
-    def twice_corrected(self, coef: Array) -> list[Fit]:
-        """For columns that may nearly depend on each other."""
-        return self.corrected(coef + self.solve(self._downhill(coef)[0]), self.solve)
+    def settled(self, coef: Array) -> list[Fit]:
+        """For columns that may depend on each other, where a needless step would wander among equal fits."""
+        steps, values, gaps = self._newton_steps(coef, self.solve)
+        if (gaps <= 1e-14 * values).all():
+            return self.fits(coef, values, gaps)
+        return self.corrected(coef + steps, self.solve)
 
     def fits(self, coef: Array, values: Array, gaps: Array) -> list[Fit]:
         return list(zip(self.parameters(coef), values.tolist(), gaps.tolist(), strict=True))
 
-    def _downhill(self, coef: Array) -> tuple[Array, Array]:
-        """`residual_sums`, less the pull of the penalty."""
-        cross, misfits = self.residual_sums(coef)
-        cross -= self.model._total_weight * self.l2 * coef
-        return cross, misfits
+    def _newton_steps(self, coef: Array, solve: Solve) -> tuple[Array, Array, Array]:
+        """And the values and gaps before them."""
+        (slopes, misfits), total = self.residual_sums(coef), self.model._total_weight
+        slopes -= total * self.l2 * coef
+        steps = solve(slopes)
+        intercept_errors = EPSILON * np.abs(coef * self.means).sum(axis=1)
+        gaps = (slopes * steps).sum(axis=1) / (2 * total) + intercept_errors**2
+        return steps, misfits + self.penalties(coef), gaps
 
     def _flat(self, coef: Array, constants: Any = 0.0) -> Array:
         """Parameters for the uncentred design."""

@@ -98,7 +98,7 @@ def _by_columns(data: Centred) -> Shortest:
         coef = solve(cross)
         return Shortest(data.parameters(coef), len(sizes), known, data.corrected(coef, solve))
     coef, rank, values = pivoted or (data.solve(cross), len(sizes), known)
-    fits = data.twice_corrected(coef) if data.count > 1 else None
+    fits = data.settled(coef) if data.count > 1 else None
     return Shortest(data.parameters(coef), rank, values[: data.model.n_samples], fits, factor=data.hessian_factor)
 
 

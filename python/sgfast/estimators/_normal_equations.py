@@ -38,7 +38,7 @@ def solve_ridge(models: list[LinearModel], tol: float, strengths: Array) -> list
     apart = SPARSE_DUAL_PASSES * count if is_sparse else _WIDE_PASSES * max(count, 4) + factors
     is_kernel_quickest = costs.kernel < min(costs.newton, apart - (len(distinct) - 1) * costs.row_cholesky)
     if min(distinct) > _FAINTEST_SHARE and (is_kernel_quickest or (costs.newton == 0 and costs.has_few_rows)):
-        fits = _by_rows(Centred(models), strengths / strengths[0])
+        fits = _by_rows(Centred(models), strengths / strengths[0], tol)
     elif len(distinct) == 1 and costs.scatter < _TALL_PASSES * count + factors:
         fits = _by_columns(Centred(models), tol)
     else:
@@ -99,7 +99,7 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     sizes = sizes + total * data.model.l2
     factor = core.Cholesky(products, sizes)
     if not (least := factor.least_eigenvalue()) > _LEAST_EIGENVALUE:
-        return data.twice_corrected(np.zeros(cross.shape))
+        return data.settled(np.zeros(cross.shape))
     coef = factor.solve(cross)
     values = (data.target_squares - (coef * cross).sum(axis=1) / total) / 2
     errors = data.rounding_errors(coef, sizes / total)
@@ -108,8 +108,8 @@ def _by_columns(data: Centred, tol: float) -> list[Fit]:
     return data.fits(coef, values, errors)
 
 
-def _by_rows(data: Centred, strengths: Array) -> list[Fit]:
-    """Solves the dual for these multiples of the first model's penalty. The gap is the duality gap."""
+def _by_rows(data: Centred, strengths: Array, tol: float) -> list[Fit]:
+    """Solves the dual for these multiples of the first model's penalty. The gap bounds the duality gap."""
     l2, shares = data.l2, data.weights / data.model._total_weight
     system, loads = data.row_products(1 / l2), np.empty_like(data.targets)
     diagonal = system.diagonal().copy()
@@ -118,7 +118,14 @@ def _by_rows(data: Centred, strengths: Array) -> list[Fit]:
         chosen = strengths == strength
         loads[chosen] = core.Cholesky(system, system.diagonal()).solve(data.targets[chosen]) / shares
     coef = data.cross_products(loads) / (l2 * data.model._total_weight)
-    residuals = data.residuals(coef)
-    values = data.half_mean_squares(residuals) + strengths * data.penalties(coef)
-    gaps = data.half_mean_squares(residuals - strengths[:, None] * loads) + ROUNDING * values
-    return data.fits(coef, values, gaps)
+    penalties, residuals = strengths * data.penalties(coef), strengths[:, None] * loads
+    misfits = data.half_mean_squares(residuals)
+    # Those are the true residuals but for rounding, so X is read again only if that might matter.
+    reach = np.sqrt(np.abs(diagonal) + strengths.max() / shares) + np.sqrt((data.means**2 / l2).sum())
+    noise = ROUNDING * np.sqrt((shares * reach**2).sum()) * (np.abs(loads) * (shares * reach)).sum(axis=1)
+    gaps = noise * (np.sqrt(2 * misfits) + noise)
+    if not (gaps < 0.01 * tol * (misfits + penalties)).all():
+        measured = data.residuals(coef)
+        misfits, gaps = data.half_mean_squares(measured), data.half_mean_squares(measured - residuals)
+    values = misfits + penalties
+    return data.fits(coef, values, gaps + ROUNDING * values)

@@ -81,8 +81,9 @@ class _SeveralTargets(SquaredRegressor):
             return None
         models = [self._constrained(models[0]), *models[1:]]
         if not models[0]._has_l1:
-            has_dense_siblings = len(models) > 1 and not models[0]._matrix.is_sparse
-            if has_dense_siblings and models[strengths.argmax()]._is_unpenalised:
+            model = models[strengths.argmax()]
+            is_shared_or_wide = len(models) > 1 or model.n_features >= 2 * model.n_samples
+            if model._is_unpenalised and is_shared_or_wide and not model._matrix.is_sparse:
                 return self._solve_unpenalised(models)[0]
             if (results := solve_ridge(models, tol, strengths)) or strengths.min() == 1:
                 return results
