@@ -20,6 +20,14 @@ void BatchSolver::restart() {
   masked = false;
 }
 
+double BatchSolver::drift_since(const Curvature& anchor, bool may_sample,
+                                std::shared_ptr<Curvature>& present) {
+  if (const auto sampled = may_sample ? anchor.sampled_drift(point_) : std::nullopt)
+    return *sampled;
+  present = objective_.curvature(point_, 1);
+  return present->drift(anchor);
+}
+
 void BatchSolver::note_progress(double step) {
   ++updates;
   // Cached predictions keep the rounding errors

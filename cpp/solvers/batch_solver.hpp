@@ -44,6 +44,8 @@ class BatchSolver {
 
   BatchSolver(Objective& objective, const Vector& x0);
 
+  // Of the curvature. Unless a sample of the rows tells it, this builds the `present` one.
+  double drift_since(const Curvature& anchor, bool may_sample, std::shared_ptr<Curvature>& present);
   // Call once an iteration, with the step that the line search took, or 0 if it found none.
   void note_progress(double step);
   // Damping follows the line search, and ends once the gap may be near the `target`.

@@ -46,10 +46,8 @@ void DescentSolver::advance(Tolerance tolerance) {
 
 bool DescentSolver::refresh() {
   if (kind_ == Approximation::kNone) return false;
-  const auto sampled =
-      anchor_ && policy_.thrift > 0 ? anchor_->sampled_drift(point_) : std::nullopt;
-  auto curvature = sampled ? nullptr : objective_.curvature(point_, 1);
-  const double drift = sampled ? *sampled : anchor_ ? curvature->drift(*anchor_) : kInfinity;
+  std::shared_ptr<Curvature> curvature;
+  const double drift = anchor_ ? drift_since(*anchor_, policy_.thrift > 0, curvature) : kInfinity;
   // Slow progress betrays a drift in rare directions, which an average over the rows hides.
   const bool is_slow = contraction_ > 0.25 && drift > 1e-3;
   total_drift_ += is_slow ? std::max(drift, 0.1) : drift;

@@ -22,12 +22,13 @@ ProxNewton::ProxNewton(LinearForm& objective, std::unique_ptr<ModelSource> sourc
       source_(std::move(source)),
       is_positive_(is_positive),
       radius_(objective, x0),
-      working_set_(objective, *source_, x0, is_positive) {}
+      working_set_(objective, *source_, x0, is_positive),
+      secant_(objective.outputs()) {}
 
 void ProxNewton::restart() {
   if (is_positive_) point_.x = without_negatives(point_.x, linear_.features());
   working_set_.strength = 1;
-  first_secant_update_ = 0;
+  secant_.restart();
   strength_before_secant_ = 1;
   BatchSolver::restart();
 }
@@ -43,7 +44,9 @@ void ProxNewton::advance(Tolerance tolerance) {
     return;
   }
   const auto line = linear_.line(point_, direction_);
-  if (is_secant_ && belies_guess(*line, start)) {
+  const double least_gain =
+      secant_.is_running() ? secant_.least_gain(estimate / start) * estimate : 0;
+  if (least_gain > 0 && !(value_along(*line, 1) < start - least_gain)) {
     give_up_secant();
     return advance(tolerance);
   }
@@ -60,7 +63,7 @@ void ProxNewton::advance(Tolerance tolerance) {
   is_covered_ = working_set_.covers(reached);
   const double gain = start - reached_value;  // A shift of categories may find more than the model.
   unconfirmed_gap = std::max(2 * limit - std::clamp(gain, 0.0, limit), gain - 2 * limit);
-  is_slow_ = is_covered_ && !is_secant_ && estimate > 0.3 * previous;
+  is_slow_ = is_covered_ && !secant_.is_running() && estimate > 0.3 * previous;
   is_stale_ = step < 0.2 || (is_slow_ && !linear_.loss().is_quadratic());
   gap = kInfinity;
   if (is_covered_ && damping_ == 0 && !radius_.is_active() &&
@@ -81,8 +84,8 @@ void ProxNewton::advance(Tolerance tolerance) {
   if (step < 1 || working_set_.strength == 1)
     radius_.adapt(direction_, step, working_set_.support.features);
   const bool is_closing = estimate < 100 * target || (updates > 1 && estimate < 0.05 * previous);
-  if (is_closing || is_secant_ || idle_iterations_ > 0) radius_.release();
-  if (is_secant_ && (step < 0.1 || secant_lags(start))) give_up_secant();
+  if (is_closing || secant_.is_running() || idle_iterations_ > 0) radius_.release();
+  if (secant_.is_running() && secant_.is_outpaced(step, estimate / start)) give_up_secant();
 }
 
 // A quadratic has no curvature to lose, so its model needs no last pass to bear it out. An exact
@@ -99,23 +102,10 @@ bool ProxNewton::is_whole_quadratic() const {
          std::ssize(working_set_.support.features) == linear_.features();
 }
 
-// Whether an early step shows that the columns overlap far more than the model's guess has it.
-bool ProxNewton::belies_guess(Line& line, double start) const {
-  const bool is_single = linear_.outputs() == 1;
-  const bool is_early = is_single ? estimate > 1e-3 * start : updates == first_secant_update_;
-  return is_early && !(value_along(line, 1) < start - (is_single ? 0.5 : 0.4) * estimate);
-}
-
-// It may go on for as long as it gains digits sooner than a true Hessian would.
-bool ProxNewton::secant_lags(double start) const {
-  const double updates_per_digit = linear_.outputs() == 1 ? 5 : 12;
-  return updates - first_secant_update_ > updates_per_digit * (1 + std::log10(start / estimate));
-}
-
 void ProxNewton::give_up_secant() {
-  may_try_secant_ = is_secant_ = false;
+  secant_.end();
   working_set_.support = {};
-  if (updates == first_secant_update_) working_set_.strength = strength_before_secant_;
+  if (secant_.is_at_first_step()) working_set_.strength = strength_before_secant_;
 }
 
 void ProxNewton::correct_model(double step) {
@@ -153,10 +143,9 @@ double ProxNewton::backtrack(Line& line) const {
 
 void ProxNewton::choose_support() {
   working_set_.choose(point_, updates == 0, may_sample_);
-  is_secant_ = may_try_secant_ && (updates == 0 || linear_.outputs() > 1) &&
-               source_->suits_secant(working_set_.wanted(point_), working_set_.support);
-  if (!is_secant_) return;
-  first_secant_update_ = updates;
+  secant_.set_running(secant_.may_begin(updates) &&
+                      source_->suits_secant(working_set_.wanted(point_), working_set_.support));
+  if (!secant_.is_running()) return;
   strength_before_secant_ = working_set_.strength;
   working_set_.take_all();
   is_stale_ = true;
@@ -165,20 +154,15 @@ void ProxNewton::choose_support() {
 void ProxNewton::refresh_model() {
   constexpr double kAllowedDrift = 0.1;
   const Support& support = working_set_.support;
-  ModelForm form = is_secant_ ? ModelForm::kSecant : ModelForm::kColumns;
-  if (!is_secant_ &&
+  ModelForm form = secant_.is_running() ? ModelForm::kSecant : ModelForm::kColumns;
+  if (!secant_.is_running() &&
       (!support.coordinates.empty() || source_->prefers_gram(std::ssize(support.features))))
     form = ModelForm::kGram;
   std::shared_ptr<Curvature> curvature;
-  const auto drift = [&] {
-    if (const auto sampled = is_secant_ ? anchor_->sampled_drift(point_) : std::nullopt)
-      return *sampled;
-    curvature = linear_.curvature(point_, 1);
-    return curvature->drift(*anchor_);
-  };
   is_fresh_ = is_stale_ || model_->is_spent || support != anchor_support_ ||
               damping_ != anchor_damping_ || form != form_ ||
-              drift() > (form == ModelForm::kColumns ? 0 : kAllowedDrift);
+              drift_since(*anchor_, secant_.is_running(), curvature) >
+                  (form == ModelForm::kColumns ? 0 : kAllowedDrift);
   if (!is_fresh_) return;
   if (!curvature) curvature = linear_.curvature(point_, 1);
   model_.reset();

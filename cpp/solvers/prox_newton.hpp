@@ -9,6 +9,7 @@
 #pragma once
 
 #include "solvers/batch_solver.hpp"
+#include "solvers/secant_trial.hpp"
 #include "solvers/step_radius.hpp"
 #include "solvers/working_set.hpp"
 
@@ -28,8 +29,6 @@ class ProxNewton final : public BatchSolver {
   void choose_support();
   bool is_whole_quadratic() const;
   bool needs_no_step(double limit, double target) const;
-  bool belies_guess(Line& line, double start) const;
-  bool secant_lags(double start) const;
   void give_up_secant();
   void correct_model(double step);
   // Keeps the entries of a vector in the model's frame that the model has.
@@ -47,6 +46,8 @@ class ProxNewton final : public BatchSolver {
   bool is_positive_;
   StepRadius radius_;
   WorkingSet working_set_;
+  SecantTrial secant_;
+  double strength_before_secant_ = 1;
   std::unique_ptr<QuadraticModel> model_;
   ModelForm form_ = ModelForm::kColumns;
   std::shared_ptr<Curvature> anchor_;  // What the model was built from.
@@ -55,10 +56,6 @@ class ProxNewton final : public BatchSolver {
   bool is_stale_ = true;
   bool is_fresh_ = false;
   bool may_sample_ = true;
-  bool may_try_secant_ = true;
-  bool is_secant_ = false;
-  Index first_secant_update_ = 0;
-  double strength_before_secant_ = 1;
   bool is_covered_ = false;
   bool is_slow_ = false;
   Vector frame_step_;  // The planned step, in the model's coordinates and in the user's.

@@ -254,7 +254,9 @@ class LinearEstimator(DataReader):
         entries = len(points[0]) // (features + self.fit_intercept) * features
         tables = np.array([x[:entries] for x in points]).reshape(len(points), features, -1)
         coef = np.ascontiguousarray(tables.transpose(0, 2, 1).reshape(-1, features))
-        intercept = np.concatenate([x[entries:] for x in points]) if self.fit_intercept else np.zeros(len(coef))
+        intercept = (
+            np.concatenate([x[entries:] for x in points]) if self.fit_intercept else np.zeros(len(coef))
+        )
         self._set_coefficients(coef, intercept, data)
 
     # Predicting.

@@ -13,6 +13,8 @@ from .._validation import EPSILON, Array
 from .._variant import variant
 from ..problems import LinearModel
 
+SETTLED = 1e-12  # Residuals or gradients this small, beside their sources, end an iteration.
+
 type Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
 type Solve = Callable[[Array], Array]  # For a right side in each row.
 

@@ -17,13 +17,12 @@ from .._scatter import RESOLUTION, centring_shift
 from .._validation import Array
 from ..problems import LinearModel
 from ..problems.costs import Costs
-from ._centred import Centred, Fit
+from ._centred import SETTLED, Centred, Fit
 from ._probing import shortest_by_probing
 
 _WIDEST_SPECTRUM = 200  # Of a sparse X. Beyond it, singular values would cost more than the fit.
 _FEW_PASSES, _MOST_ITERATIONS, _MOST_STEPS = 50, 2000, 30
 _LARGEST_COPY = 30_000_000  # Entries of a sparse X that is made dense.
-_SETTLED = 1e-12  # Residuals or gradients this small, beside their sources, end the iterations.
 _ROW_RIDGE = 1e-10  # Of the rows' mean square.
 _CUTOFF = 1e-11  # Of the largest singular value.
 _CLEAR = 1e-10  # An eigenvalue above this share of the largest gives a singular value to six digits.
@@ -99,7 +98,9 @@ def _by_columns(data: Centred) -> Shortest:
         return Shortest(data.parameters(coef), len(sizes), known, data.corrected(coef, solve))
     coef, rank, values = pivoted or (data.solve(cross), len(sizes), known)
     fits = data.settled(coef) if data.count > 1 else None
-    return Shortest(data.parameters(coef), rank, values[: data.model.n_samples], fits, factor=data.hessian_factor)
+    return Shortest(
+        data.parameters(coef), rank, values[: data.model.n_samples], fits, factor=data.hessian_factor
+    )
 
 
 def _by_pivoting(products: Array, cross: Array, sizes: Array, known: Array) -> tuple[Array, int, Array]:
@@ -152,7 +153,7 @@ def _by_elimination(data: Centred) -> Shortest:
         coef, is_settled = solve(np.zeros((data.count, d))), False
         if len(coef) > 1:  # One correction for all may spare each target's solver a factor of its own.
             coef += (step := solve(coef))
-            is_settled = bool((np.square(step).sum(axis=1) <= _SETTLED * np.square(coef).sum(axis=1)).all())
+            is_settled = bool((np.square(step).sum(axis=1) <= SETTLED * np.square(coef).sum(axis=1)).all())
     rank = len(rows) + int(np.count_nonzero(diagonal)) - model.intercept
     return Shortest(data.parameters(coef), rank, is_settled=is_settled)
 
@@ -221,7 +222,7 @@ def _by_row_factor(data: Centred) -> Shortest | None:
 
     (cross, misfit), start = data.residual_sums(coef), data.target_squares / 2
     slopes = np.square(cross).sum(axis=1) / (2 * data.model._total_weight)
-    is_settled = (misfit <= _SETTLED**2 * start) | (slopes <= _SETTLED**2 * sizes.sum() * misfit)
+    is_settled = (misfit <= SETTLED**2 * start) | (slopes <= SETTLED**2 * sizes.sum() * misfit)
     return Shortest(data.parameters(coef), is_settled=True) if is_settled.all() else None
 
 
@@ -248,7 +249,7 @@ def _by_lsqr(data: Centred, iterations: int, is_last_resort: bool = False) -> Sh
     coef, is_settled = np.zeros((data.count, d)), True
     with _quiet_blas():
         for x, y in zip(coef, roots * data.targets, strict=True):
-            x[:], reason, *_ = lsqr(operator, y, atol=_SETTLED, btol=_SETTLED, iter_lim=iterations)
+            x[:], reason, *_ = lsqr(operator, y, atol=SETTLED, btol=SETTLED, iter_lim=iterations)
             if reason == 1:  # An exact fit, which is owed its last digits.
                 x += lsqr(operator, y - times(x), atol=1e-6, btol=1e-5, iter_lim=iterations)[0]
             is_settled = is_settled and reason <= 2

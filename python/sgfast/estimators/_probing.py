@@ -12,11 +12,10 @@ import numpy as np
 from scipy import linalg
 
 from .._validation import EPSILON, Array
-from ._centred import Centred
+from ._centred import SETTLED, Centred
 
 _FIRST_PROBES, _MOST_PROBES, _MOST_ITERATIONS = 3, 100, 500
 _UNEVEN = 100  # The largest column's mean square over a typical one's, from which scaling pays.
-_SETTLED = 1e-12  # Of a scaled gradient, beside the first.
 _CLOSE = 1e-8  # A fit that leaves less of its targets' squares is owed further digits.
 _FLATTEST = 1e-20  # A lesser curvature would let the rounding of a slope pass for a gain.
 _MISSED = 1e-5  # Of a probe's typical entry. Less is put down to stopping early.
@@ -42,7 +41,7 @@ def shortest_by_probing(data: Centred, budget: float) -> tuple[Array, int] | Non
 
     probes = draw(_FIRST_PROBES)
     cross = scales * data.residual_sums(np.zeros((data.count, len(sizes))))[0]
-    found = _conjugate_gradients(times, np.vstack([cross, times(probes)]), _SETTLED, iterations)
+    found = _conjugate_gradients(times, np.vstack([cross, times(probes)]), SETTLED, iterations)
     if found is None:
         return None
     coef, missed = scales * found[: data.count], probes - found[data.count :]
@@ -52,7 +51,7 @@ def shortest_by_probing(data: Centred, budget: float) -> tuple[Array, int] | Non
         probes = draw(count + -count % 4)  # A sparse product takes four at the price of one.
         if len(missed) + len(probes) > _MOST_PROBES:
             return None
-        if (found := _conjugate_gradients(times, times(probes), _SETTLED, iterations)) is None:
+        if (found := _conjugate_gradients(times, times(probes), SETTLED, iterations)) is None:
             return None
         missed = np.vstack([missed, probes - found])
 
@@ -68,7 +67,7 @@ def shortest_by_probing(data: Centred, budget: float) -> tuple[Array, int] | Non
     if len(null):  # A direction that is only nearly free would still lower the value.
         total = data.model._total_weight
         slopes, curvatures = (scales * cross) @ null.T / total, (null * times(null)).sum(axis=1) / total
-        trifles = 100 * _SETTLED * misfits + (100 * EPSILON) ** 2 * data.target_squares
+        trifles = 100 * SETTLED * misfits + (100 * EPSILON) ** 2 * data.target_squares
         if (slopes**2 > np.outer(trifles, curvatures + _FLATTEST)).any():
             return None
     return coef, len(stored) - len(null)
