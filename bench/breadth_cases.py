@@ -70,7 +70,7 @@ CASES = [
     Case("LinearRegression", "csr real"),
     *(Case("Ridge", f"{shape} real") for shape in ("tall", "square", "wide", "csr")),
     *(Case("Ridge", data) for data in ("tall real raw float32", "tall targets", "wide targets")),
-    Case("Ridge", "square targets hundred"),
+    *(Case("Ridge", f"{shape} targets hundred") for shape in ("square", "wide")),
     *(Case("Lasso", data, {"alpha": 0.01}) for data in ("tall real fortran", "wide real")),
     Case("Lasso", "tall targets hundred", {"alpha": 0.01}),
     Case("ElasticNet", "csr real", {"alpha": 1e-4}),
