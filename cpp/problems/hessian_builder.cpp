@@ -176,8 +176,8 @@ std::shared_ptr<Preconditioner> factor_sums(LinearObjective& objective, const Ve
   const Vector sizes = hessian_sizes(objective, moments, frame.features, shift);
   CentredHessian hessian = factor_gram(
       penalise_gram(objective, moments, frame, {std::move(sums), {}, {}}, sizes, false));
-  resolve_on_rows(objective, design, objective.weights(), hessian, hessian.factor->core.weakest(),
-                  false);
+  const Factor::Direction weakest = hessian.factor->core.weakest();
+  resolve_on_rows(objective, design, objective.weights(), hessian, weakest, /*may_be_rough=*/false);
   return hessian.factor;
 }
 
