@@ -9,14 +9,12 @@ class GramModel : public QuadraticModel {
  public:
   // It takes the Hessian's matrix.
   explicit GramModel(CentredHessian& hessian)
-      : factor_(hessian.rounding), matrix_(std::move(hessian.matrix)) {
+      : factor_(hessian.rounding), matrix_(take_loss_matrix(hessian)) {
     frame = hessian.factor->frame;
     floor = hessian.factor->floor;
     sweep_share = 1e-8;
     is_cheap_to_read = true;
-    diagonal = (matrix_.diagonal() + hessian.rounding * hessian.sizes - hessian.l2).cwiseMax(0.0);
-    matrix_.diagonal() = diagonal;
-    mirror_lower(matrix_);
+    diagonal = matrix_.diagonal();
   }
 
   void reset() override { product_.setZero(matrix_.rows()); }

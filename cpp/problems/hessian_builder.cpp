@@ -120,6 +120,14 @@ CentredHessian factor_coupled(CentredHessian hessian) {
   return hessian;
 }
 
+Matrix take_loss_matrix(CentredHessian& hessian) {
+  Matrix matrix = std::move(hessian.matrix);
+  matrix.diagonal() =
+      (matrix.diagonal() + hessian.rounding * hessian.sizes - hessian.l2).cwiseMax(0.0);
+  mirror_lower(matrix);
+  return matrix;
+}
+
 bool needs_double_precision(const CentredHessian& hessian, const Factor::Direction& weakest) {
   return hessian.rounding == kSingleRidge && weakest.eigenvalue < kSingleResolves;
 }

@@ -48,6 +48,9 @@ CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& mome
                                 const Indices& coordinates, Matrix matrix, double damping);
 CentredHessian factor_coupled(CentredHessian hessian);
 
+// Takes the matrix, as a whole one of the loss alone that its rounding cannot make indefinite.
+Matrix take_loss_matrix(CentredHessian& hessian);
+
 bool needs_double_precision(const CentredHessian& hessian, const Factor::Direction& weakest);
 
 // The share of their curvature that sums in double precision can be trusted for, along the

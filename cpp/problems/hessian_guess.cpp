@@ -90,10 +90,8 @@ class IndependentBlocks final : public HessianGuess {
 class SharedOverlaps final : public HessianGuess {
  public:
   SharedOverlaps(CentredHessian columns, Matrix classes)
-      : columns_(std::move(columns.matrix)), classes_(std::move(classes)) {
+      : columns_(take_loss_matrix(columns)), classes_(std::move(classes)) {
     shift = columns.factor->frame.shift;
-    columns_.diagonal() += columns.rounding * columns.sizes - columns.l2;
-    mirror_lower(columns_);
     diagonal = (classes_.diagonal() * columns_.diagonal().transpose()).reshaped();
   }
 

@@ -144,7 +144,7 @@ double ProxNewton::backtrack(Line& line) const {
 void ProxNewton::choose_support() {
   working_set_.choose(point_, updates == 0, may_sample_);
   secant_.set_running(secant_.may_begin(updates) &&
-                      source_->suits_secant(working_set_.wanted(point_), working_set_.support));
+                      source_->suits_secant(working_set_.wanted, working_set_.support));
   if (!secant_.is_running()) return;
   strength_before_secant_ = working_set_.strength;
   working_set_.take_all();

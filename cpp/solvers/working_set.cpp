@@ -75,10 +75,6 @@ bool WorkingSet::covers(const Point& point) const {
   });
 }
 
-Index WorkingSet::wanted(const Point& point) const {
-  return std::ssize(pulls_above(point, kNearlyActive));
-}
-
 // The free units, and `growth` times as many others.
 WorkingSet::Admission WorkingSet::admit(const std::vector<Pull>& pulls, double growth,
                                         Index least_room) const {
@@ -125,6 +121,7 @@ void WorkingSet::choose(const Point& point, bool is_first, bool may_sample) {
   const Index outputs = objective_.outputs();
   if (!is_first) shift_ = source_.shift();
   const std::vector<Pull> on_entries = pulls_above(point, kNearlyActive);
+  wanted = std::ssize(on_entries);
   std::vector<Pull> on_features;
   for (const auto [entry, size] : on_entries) {
     if (on_features.empty() || on_features.back().unit != entry / outputs)

@@ -16,14 +16,13 @@ class WorkingSet {
 
   // Whether it holds every coefficient that wants to move, under the true penalty.
   bool covers(const Point& point) const;
-  // How many coefficients are free, or nearly want to move.
-  Index wanted(const Point& point) const;
 
   void choose(const Point& point, bool is_first, bool may_sample);
   void take_all();
 
   Support support;      // With no features, it has yet to be chosen.
   double strength = 1;  // Times l1.
+  Index wanted = 0;     // The coefficients that `choose` found free, or nearly wanting to move.
 
  private:
   // A unit is an entry of x, or a feature.
