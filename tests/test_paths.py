@@ -61,17 +61,18 @@ def test_a_near_exact_fit_returns_to_the_real_rows():
     assert result.fun == pytest.approx(sg.minimize(sg.LinearModel(X, y, loss="squared")).fun, rel=1e-5)
 
 
+@pytest.mark.parametrize("rows", [400, 60])
 @pytest.mark.parametrize(("l2", "twins"), [(0, 0), (0, 10), (0.1, 10)])
-def test_a_long_lasso_path_on_many_overlapping_columns(l2, twins):
+def test_a_long_lasso_path_on_many_overlapping_columns(l2, twins, rows):
     """Coefficients come and go a few at a time, so one factor serves many strengths."""
     rng = np.random.default_rng(1)
-    Z = np.cumsum(rng.normal(size=(400, 120)), axis=1)
+    Z = np.cumsum(rng.normal(size=(rows, 120)), axis=1)
     Z[:, :twins] = Z[:, 60 : 60 + twins]
-    y = Z @ rng.normal(size=120) + 5 * rng.normal(size=400)
+    y = Z @ rng.normal(size=120) + 5 * rng.normal(size=rows)
     path = sg.path(sg.LinearModel(Z, y, loss="squared", l1=1, l2=l2), 150, ratio=1e-6, tol=1e-10)
     assert path.converged and (np.diff(1 * (path.coef != 0), axis=0) < 0).any()
     for strength, coef, intercept in zip(path.strengths, path.coef, path.intercept, strict=True):
-        pulls = Z.T @ (y - Z @ coef - intercept) / (400 * strength) - l2 * coef
+        pulls = Z.T @ (y - Z @ coef - intercept) / (rows * strength) - l2 * coef
         assert_allclose(pulls, np.where(coef == 0, np.clip(pulls, -1, 1), np.sign(coef)), atol=1e-4)
 
 

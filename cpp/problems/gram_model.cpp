@@ -20,6 +20,14 @@ class GramModel : public QuadraticModel {
   void reset() override { product_.setZero(matrix_.rows()); }
   double product(Index j) const override { return product_[j]; }
   void move(Index j, double amount) override { product_ += amount * matrix_.col(j); }
+  // Four columns at once stream from memory faster than one.
+  void move_all(IndexSpan coordinates, const Vector& amounts) override {
+    const auto term = [&](Index n) { return amounts[n] * matrix_.col(coordinates[n]); };
+    Index n = 0;
+    for (; n + 4 <= amounts.size(); n += 4)
+      product_ += (term(n) + term(n + 1)) + (term(n + 2) + term(n + 3));
+    for (; n < amounts.size(); ++n) product_ += term(n);
+  }
   double face_cost(const Face& face) const override { return 2 + factor_.cost(face); }
 
   // The BFGS update.

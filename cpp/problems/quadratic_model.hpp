@@ -15,6 +15,9 @@ class QuadraticModel {
   virtual void reset() = 0;                       // p <- 0
   virtual double product(Index j) const = 0;      // (B p)_j
   virtual void move(Index j, double amount) = 0;  // p_j += amount
+  virtual void move_all(IndexSpan coordinates, const Vector& amounts) {
+    for (Index n = 0; n < amounts.size(); ++n) move(coordinates[n], amounts[n]);
+  }
 
   // Of reading and moving a coordinate, beside the others.
   virtual double cost(Index /*j*/) const { return 1; }

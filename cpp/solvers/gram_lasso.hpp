@@ -42,10 +42,12 @@ inline LassoFits solve_each(const GramLasso& lasso, const Vector& strengths, dou
                                    std::make_shared<CentredFactor>(), 4 * kEpsilon});
     // Through the model's copy of P, which is in cache, less what the model adds to its diagonal.
     const auto times = [&](const Vector& x) {
-      model->reset();
+      Indices support;
       for (Index j = 0; j < features; ++j) {
-        if (x[j] != 0) model->move(j, x[j]);
+        if (x[j] != 0) support.push_back(j);
       }
+      model->reset();
+      model->move_all(support, x(support));
       Vector image = (lasso.products.diagonal() - model->diagonal).cwiseProduct(x);
       for (Index j = 0; j < features; ++j) image[j] += model->product(j);
       return image;
@@ -63,7 +65,9 @@ inline LassoFits solve_each(const GramLasso& lasso, const Vector& strengths, dou
         const double value =
             0.5 * (x.dot(slopes - cross) + lasso.squares[target]) + l1.dot(x.cwiseAbs());
         LassoSubproblem subproblem(*model, slopes, x, l2, l1, lasso.is_positive ? features : 0);
-        subproblem.solve(tolerance * value, 1e-3, kMostFaceSolves);
+        const bool is_new_on_path = is_path && fits.rounds[k] == 0;
+        if (!(is_new_on_path && subproblem.pivot(tolerance * value, kMostFaceSolves)))
+          subproblem.solve(tolerance * value, 1e-3, kMostFaceSolves);
         x += subproblem.step();
         fits.values[k] = value - subproblem.decrease;
         fits.gaps[k] = subproblem.decrease + subproblem.remaining;

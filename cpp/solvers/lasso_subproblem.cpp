@@ -24,7 +24,7 @@ LassoSubproblem::LassoSubproblem(QuadraticModel& model, Vector gradient, Vector 
 
 void LassoSubproblem::solve(double target, double roughness, Index most_face_solves) {
   constexpr double kCheapSolve = 6;
-  const double negligible = 0.1 * model_.sweep_share * target;
+  const double negligible = negligible_beside(target);
   Index face_solves = 0;
   int since_solve = 0;
   // Every few sweeps, and before stopping, the coordinates at 0 get their say.
@@ -58,6 +58,21 @@ void LassoSubproblem::solve(double target, double roughness, Index most_face_sol
     }
     scope = is_enough || since_solve % 4 == 0 ? widest : Scope::kFace;
   }
+}
+
+bool LassoSubproblem::pivot(double target, Index most_face_solves) {
+  QuadraticModel::Face face = present_face();
+  for (Index face_solves = 0; face_solves < most_face_solves; ++face_solves) {
+    // Of many entrants most would leave again, at the cost of a solve each.
+    const Index most_members = 10 + face.l2.size() * 6 / 5;
+    solve_face(std::move(face));
+    order_ = in_play_;
+    std::erase_if(order_, [&](Index j) { return is_free(j); });
+    if (sweep(Scope::kLikely, 0) <= negligible_beside(target)) return true;
+    face = present_face();
+    if (face.l2.size() > most_members) break;
+  }
+  return false;
 }
 
 void LassoSubproblem::find_those_in_play() {
@@ -180,7 +195,7 @@ void LassoSubproblem::solve_face(QuadraticModel::Face face) {
   const double crossings = -2 * pull.cwiseProduct(position_(free) + step).cwiseMin(0).sum();
   const double promise = -step.dot(face.slopes) - crossings;  // Were there no curvature.
   if (!(promise > 0 && promise < kInfinity)) return;
-  for (Index n = 0; n < step.size(); ++n) model_.move(free[n], step[n]);
+  model_.move_all(free, step);
   position_(free) += step;
   position_.head(bounded_) = position_.head(bounded_).cwiseMax(0.0);  // Against rounding.
   // On a nearly singular face the curvature is mere rounding, which must not hide a gain.

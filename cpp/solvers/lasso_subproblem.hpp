@@ -18,6 +18,10 @@ class LassoSubproblem {
   // whole run, so then it goes on until what remains is surely small.
   void solve(double target, double roughness, Index most_face_solves);
 
+  // For a start that is nearly right, where sweeps over the face would be wasted: it solves the
+  // face and lets coordinates join it, by turns. Returns whether no more want to join.
+  bool pivot(double target, Index most_face_solves);
+
   Vector step() const { return position_ - start_; }
 
   double decrease = 0;
@@ -41,6 +45,7 @@ class LassoSubproblem {
   bool is_likely(Index j) const {
     return 2 * std::abs(gradient_[j]) > l1_[j] || model_.is_cheap_to_read;
   }
+  double negligible_beside(double target) const { return 0.1 * model_.sweep_share * target; }
   void favour_gainful_coordinates(Scope scope);
   void find_those_in_play();
   // A move that would gain a mere `trifle`, as all do after a face is solved, is counted but not

@@ -30,6 +30,7 @@ from .runs import DEFAULT_TOL, Run, Settings
 from .runs.batch import BatchRun
 
 _WIDEST_SCATTER = 3000
+_MOST_SPARE_SUMS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,7 +161,10 @@ def suits_scatter(problem: LinearModel, fits: int) -> bool:
     if problem.loss != squared or not problem._has(Trait.LINEAR) or problem.n_features > _WIDEST_SCATTER:
         return False
     entries = problem._matrix.values.size * problem.n_samples / problem._matrix.shape[0]
-    return fits > 2 + problem.n_features / 200 and entries > 2 * problem.n_features**2
+    # Under l1, one factor follows the whole path, which repays sums that outnumber the entries of X.
+    l1, l2 = problem._l1.sum(), problem._l2.sum()
+    allowance = min(l1 and l1 / (l1 + l2) * fits * (entries + 100_000) / 20, _MOST_SPARE_SUMS)
+    return fits > 2 + problem.n_features / 200 and problem.n_features**2 < entries / 2 + allowance
 
 
 def fits_along(

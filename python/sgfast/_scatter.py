@@ -89,17 +89,20 @@ class Scatter:
     def total(self) -> float:
         return float(self.sums[-1, -1])
 
-    def centred(self) -> Array:
-        """The products among [X, y], about their means if there is an intercept to absorb those."""
+    def mean_products(self) -> Array:
+        """Among [X, y], about their means if there is an intercept to absorb those."""
         means = self.sums[-1, :-1] / self.total * self.intercept
-        return self.sums[:-1, :-1] - self.total * np.outer(means, means)
+        products = np.outer(-self.total * means, means)
+        products += self.sums[:-1, :-1]
+        products /= self.total
+        return products
 
     def path(self, strengths: Array, l2: Array, l1: Array, tol: float, is_positive: bool) -> ScatterPath:
         """The least-squares fits under each multiple of a penalty, for as long as the sums can meet `tol`."""
         start, sizes = time.perf_counter(), self.sizes / self.total
-        products = self.centred() / self.total
+        products = self.mean_products()
         coef, values, gaps, rounds = core.gram_lasso(
-            products[:-1, :-1],
+            products[:-1, :-1].T,
             sizes[:-1],
             products[-1:, :-1],
             products[-1:, -1],

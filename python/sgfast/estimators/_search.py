@@ -144,7 +144,8 @@ class CrossValidated(LinearEstimator):
 
     def _folds(self, whole: LinearModel, splits: list[Any], fits: int) -> Iterator[Fold]:
         whole = whole if self._method else whole._compressed()
-        return folds_of(whole, splits, self._method is None and suits_scatter(whole, fits))
+        least_sparse = self._unit_model(whole, self._ratios().min())
+        return folds_of(whole, splits, self._method is None and suits_scatter(least_sparse, fits))
 
     def _lazy_folds(self, data: Data, splits: list[Any]) -> Iterator[Fold]:
         """On a cluster, a row is left out by giving it no weight."""
