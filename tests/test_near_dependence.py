@@ -74,6 +74,12 @@ def test_targets_share_the_factor(estimator):
     assert [result.n_passes for result in fit.result_] == [0] * 3
 
 
+@pytest.mark.parametrize(("kind", "rank"), list(zip(KINDS, [20, 20, 16, 8], strict=True)))
+def test_the_rank_counts_every_direction_that_the_fit_uses(kind, rank):
+    rng = np.random.default_rng(0)
+    assert est.LinearRegression().fit(kind(rng), rng.normal(size=ROWS)).rank_ == rank
+
+
 def test_logistic_regression_is_the_same_in_a_sound_basis():
     rng = np.random.default_rng(0)
     X, y = twins(rng), rng.integers(2, size=ROWS)

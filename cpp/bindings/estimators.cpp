@@ -43,6 +43,14 @@ auto bordered_gram(const Design& design, const VectorView& weights, const Vector
                     std::move(sums.diagonal));
 }
 
+// The rank is known only where the rows had to resolve the factor, which then has no ridge.
+auto factor_and_rank(LinearObjective& objective, const Vector& shift, Matrix sums) {
+  const auto factor = factor_sums(objective, shift, std::move(sums));
+  std::optional<Index> rank;
+  if (factor->core.ridge == 0) rank = (factor->core.scale.array() > 0).count() - factor->intercept;
+  return std::pair(std::shared_ptr<Preconditioner>(factor), rank);
+}
+
 auto gram_lasso(const Matrix& products, const Vector& sizes, const RowMatrix& cross,
                 const Vector& squares, const Vector& strengths, const Vector& l2, const Vector& l1,
                 double tolerance, bool is_positive) {
@@ -84,7 +92,7 @@ void bind_estimators(py::module_& module) {
       .def("least_eigenvalue", [](const Factor& factor) { return factor.weakest().eigenvalue; })
       .def("lower", &Factor::unscaled_lower)
       .def("solve", &Factor::solve_rows, ReleaseGil());
-  module.def("factor_sums", factor_sums, ReleaseGil());
+  module.def("factor_sums", factor_and_rank, ReleaseGil());
   module.def("centring_shift", &ColumnMoments::shift);
   module.def("restart_from", &BatchSolver::restart_from, ReleaseGil());
   module.def("gram_lasso", gram_lasso, ReleaseGil());

@@ -176,8 +176,8 @@ bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
   return true;
 }
 
-std::shared_ptr<Preconditioner> factor_sums(LinearObjective& objective, const Vector& shift,
-                                            Matrix sums) {
+std::shared_ptr<CentredFactor> factor_sums(LinearObjective& objective, const Vector& shift,
+                                           Matrix sums) {
   const Design& design = objective.design();
   const ColumnMoments& moments = objective.moments();
   const Frame frame{features_outside({}, design), shift, {}};

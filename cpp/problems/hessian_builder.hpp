@@ -73,8 +73,8 @@ struct RowsAlong {
                                    const ImageProducts& of_images);
 
 // All those steps for least squares, from its `sums` among all the features less their `shift`.
-std::shared_ptr<Preconditioner> factor_sums(LinearObjective& objective, const Vector& shift,
-                                            Matrix sums);
+std::shared_ptr<CentredFactor> factor_sums(LinearObjective& objective, const Vector& shift,
+                                           Matrix sums);
 
 class HessianBuilder {
  public:

@@ -135,15 +135,15 @@ class Centred:
         return self.fits(coef + steps, values, gaps)
 
     @cached_property
-    def hessian_factor(self) -> Any:
-        """From the `column_products`, and from the rows too where those have lost its digits."""
+    def factor_and_rank(self) -> tuple[Any, int | None]:
+        """Of the Hessian, from the `column_products`. Only where it needed the rows too is the rank known."""
         size = self.model.size
         sums = self._sums[:size, :size] / self.model._total_weight
         return core.factor_sums(self.model._objective(), self._shift, sums)
 
     def solve(self, slopes: Array) -> Array:
         gradients = np.pad(slopes / self.model._total_weight, ((0, 0), (0, self.model.intercept)))
-        return np.array(list(map(self.hessian_factor.apply, gradients)))[:, : self.model.n_features]
+        return np.array(list(map(self.factor_and_rank[0].apply, gradients)))[:, : self.model.n_features]
 
     def settled(self, coef: Array) -> list[Fit]:
         """For columns that may depend on each other, where a needless step would wander among equal fits."""

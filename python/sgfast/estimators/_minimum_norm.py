@@ -1,7 +1,7 @@
 """The shortest least-squares solution, which scikit-learn returns when the data allows many."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
@@ -25,6 +25,7 @@ _FEW_PASSES, _MOST_ITERATIONS, _MOST_STEPS = 50, 2000, 30
 _LARGEST_COPY = 30_000_000  # Entries of a sparse X that is made dense.
 _ROW_RIDGE = 1e-10  # Of the rows' mean square.
 _CUTOFF = 1e-11  # Of the largest singular value.
+_SVD_ERROR = 1e-14  # In the residuals, over the lengths of X and of the coefficients.
 _CLEAR = 1e-10  # An eigenvalue above this share of the largest gives a singular value to six digits.
 
 _thread_pools, _changing_limits = cache(ThreadpoolController), Lock()
@@ -43,7 +44,7 @@ def _quiet_blas(size: int | None = None) -> Iterator[None]:
 class Shortest(NamedTuple):
     """A solver that starts from one of `points` restores its lost digits, and hardly lengthens it."""
 
-    points: Array
+    points: Iterable[Array]
     rank: int | None = None
     singular_values: Array | None = None
     fits: list[Fit] | None = None  # Where the points have been measured, and may need no solver.
@@ -98,8 +99,9 @@ def _by_columns(data: Centred) -> Shortest:
         return Shortest(data.parameters(coef), len(sizes), known, data.corrected(coef, solve))
     coef, rank, values = pivoted or (data.solve(cross), len(sizes), known)
     fits = data.settled(coef) if data.count > 1 else None
+    factor, finer_rank = data.factor_and_rank
     return Shortest(
-        data.parameters(coef), rank, values[: data.model.n_samples], fits, factor=data.hessian_factor
+        data.parameters(coef), finer_rank or rank, values[: data.model.n_samples], fits, factor=factor
     )
 
 
@@ -191,13 +193,17 @@ def _by_rows(data: Centred) -> Shortest | None:
         return data.cross_products(factor.solve(targets * roots) / roots)
 
     coef = solve(data.targets)
-    corrections = 1 if squares[0] > 1e-6 * squares[-1] else 2
-    for _ in range(corrections):  # They restore the digits that the products lost.
-        coef += solve(data.residuals(coef))
+    residuals = data.residuals(coef)
+    # Corrections restore the digits that the products lost. Several targets need only those of an SVD.
+    enough = _SVD_ERROR**2 * squares[-1] / data.model._total_weight * np.einsum("kj,kj->k", coef, coef)
+    if data.count == 1 or (data.half_mean_squares(residuals) > enough).any():
+        for _ in range(1 if squares[0] > 1e-6 * squares[-1] else 2):
+            coef += solve(residuals)
+            residuals = data.residuals(coef)
     # Independent rows are fitted exactly, so what is left is rounding, and no gap.
-    fits = data.fits(coef, data.half_mean_squares(data.residuals(coef)), np.zeros(data.count))
+    fits = data.fits(coef, data.half_mean_squares(residuals), np.zeros(data.count))
     singular_values = np.append(np.sqrt(squares[::-1]), [0.0] * lost)
-    return Shortest(data.parameters(coef), len(squares), singular_values, fits)
+    return Shortest([fit[0] for fit in fits], len(squares), singular_values, fits)
 
 
 def _by_row_factor(data: Centred) -> Shortest | None:

@@ -117,7 +117,8 @@ def _by_rows(data: Centred, strengths: Array, tol: float) -> list[Fit]:
         system.flat[:: len(shares) + 1] = diagonal + strength / shares
         chosen = strengths == strength
         loads[chosen] = core.Cholesky(system, system.diagonal()).solve(data.targets[chosen]) / shares
-    coef = data.cross_products(loads) / (l2 * data.model._total_weight)
+    coef = data.cross_products(loads)
+    coef /= l2 * data.model._total_weight
     penalties, residuals = strengths * data.penalties(coef), strengths[:, None] * loads
     misfits = data.half_mean_squares(residuals)
     # Those are the true residuals but for rounding, so X is read again only if that might matter.
