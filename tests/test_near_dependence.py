@@ -80,6 +80,16 @@ def test_the_rank_counts_every_direction_that_the_fit_uses(kind, rank):
     assert est.LinearRegression().fit(kind(rng), rng.normal(size=ROWS)).rank_ == rank
 
 
+def test_twins_beside_nearly_constant_columns_take_few_steps_without_an_intercept():
+    rng = np.random.default_rng(0)
+    X = ((rng.normal(size=(1500, 250)) + 1e5) * 100 ** rng.normal(size=250)).astype(np.float32)
+    y = rng.normal(size=1500)
+    basis = np.linalg.qr(X.astype(float))[0]
+    result = sg.minimize(sg.LinearModel(np.column_stack([X, X[:, 0]]), y, loss="squared", intercept=False))
+    assert result.converged and result.n_iter < 10
+    assert result.fun == pytest.approx(np.mean((y - basis @ (basis.T @ y)) ** 2) / 2, rel=1e-8)
+
+
 def test_logistic_regression_is_the_same_in_a_sound_basis():
     rng = np.random.default_rng(0)
     X, y = twins(rng), rng.integers(2, size=ROWS)

@@ -72,6 +72,16 @@ def test_classes_fitted_side_by_side_equal_those_fitted_in_turn(kind, monkeypatc
         assert_allclose(coef, alone.coef_.ravel(), atol=2e-3)
 
 
+@pytest.mark.parametrize("shape", [(1000, 30), (50, 600)])
+@pytest.mark.parametrize("options", [{}, {"loss": "hinge"}, {"penalty": "l1"}], ids=str)
+def test_dense_classes_side_by_side_reach_each_optimum(options, shape, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=shape), np.arange(shape[0]) % 5
+    monkeypatch.setattr(_side_by_side, "default_threads", lambda: 2)
+    for k, result in enumerate(est.LinearSVC(**options).fit(X, y).result_):
+        assert result.fun == pytest.approx(est.LinearSVC(**options).fit(X, y == k).result_.fun, rel=2e-8)
+
+
 def test_rows_needs_a_ridge():
     with pytest.raises(ValueError, match="needs l2 > 0"):
         sg.minimize(small_problem("logistic").model(), sg.LBFGS("rows"))

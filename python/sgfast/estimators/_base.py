@@ -18,6 +18,7 @@ from .. import inference
 from .._driver import solve, warn
 from .._limits import Limits
 from .._matrix import Matrix, checked_matrix
+from .._strided import Strided
 from .._threads import using_threads
 from .._validation import Array, choice, finite_array, integer, number
 from .._watcher import Watcher
@@ -249,11 +250,14 @@ class LinearEstimator(DataReader):
         return max(counts)
 
     def _set_parameters(self, data: Data, points: list[Array]) -> None:
-        """From the flat vector of each model."""
+        """From the flat vector of each model. One with several outputs comes alone."""
         features = data.X.shape[1]
         entries = len(points[0]) // (features + self.fit_intercept) * features
-        tables = np.array([x[:entries] for x in points]).reshape(len(points), features, -1)
-        coef = np.ascontiguousarray(tables.transpose(0, 2, 1).reshape(-1, features))
+        if entries > features:
+            (point,) = points
+            coef = Strided(point[:entries].reshape(features, -1).T).in_row_order()[0]
+        else:
+            coef = np.array([x[:entries] for x in points])
         intercept = (
             np.concatenate([x[entries:] for x in points]) if self.fit_intercept else np.zeros(len(coef))
         )

@@ -26,7 +26,7 @@ from . import _lazy
 from ._base import LinearEstimator, iterations, mixed_penalty, parameters
 from ._folds import Fold, folds_of
 from ._reading import Data
-from ._side_by_side import Stop, paths_at_once, side_by_side
+from ._side_by_side import Stop, fits_at_once, side_by_side
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class CrossValidated(LinearEstimator):
         first = next(folds)
         guides, n_iter = self._paths(first, grids, settings, None, None)
         yield self._scored(first, guides, scorer), guides, n_iter
-        together = 1 if self._method else paths_at_once(first.train)
+        together = 1 if self._method else fits_at_once(first.train)
         del first
         for group in batched(folds, together, strict=False):
             jobs = [partial(self._paths, fold, grids, settings, guides) for fold in group]

@@ -26,11 +26,12 @@ from ._base import IterationLimitWarning, LinearEstimator, mixed_penalty, parame
 from ._dead_zone import DeadZone
 from ._epochs import Epochs
 from ._reading import Data
-from ._side_by_side import THREADED_WORK, Stop, side_by_side
+from ._side_by_side import Stop, side_by_side
 from ._stream import Stream, objective_with
 from .classifiers import l1_share
 
 _ROWS_BETWEEN_CHECKS = 1500
+_THREADED_WORK = 200_000
 _USUAL_EPOCHS, _USUAL_PATIENCE = 1000, 5
 
 
@@ -163,7 +164,7 @@ class SGDEstimator(LinearEstimator):
     def _run_each(self, jobs: list[Any], model: LinearModel) -> list[Result]:
         """SGD is serial, but the classes are independent."""
         work = model._matrix.values.size * model.n_outputs + 10 * model.size
-        is_worth_threads = work > THREADED_WORK and not self.verbose
+        is_worth_threads = work > _THREADED_WORK and not self.verbose
         return side_by_side(jobs) if is_worth_threads else [job(None) for job in jobs]
 
     def _penalty(self, total_weight: float) -> tuple[float, float]:
