@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
-from sklearn.metrics import make_scorer, mean_absolute_error, mean_poisson_deviance
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import get_scorer, make_scorer, mean_absolute_error, mean_poisson_deviance
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
@@ -157,6 +158,25 @@ def test_logistic_cv_matches_scikit_learn(y, parameters):
             mine, expected = list(mine.values()), list(expected.values())
         assert_allclose(mine, expected, atol=1e-5, strict=True)
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-5)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_the_area_under_the_roc_curve_is_scikit_learns_even_with_ties(class_weight, weights):
+    options = {"l1_ratios": [1], "alphas": [1e4, 20, 1], "class_weight": class_weight}
+    labels = np.where(REAL > 0, "no", "yes")
+    quick, plain = (
+        est.LogisticRegressionCV(scoring=scoring, **options).fit(X.round(), labels, weights).scores_
+        for scoring in ("roc_auc", get_scorer("roc_auc"))
+    )
+    assert_allclose(quick, plain, rtol=1e-12)
+
+
+def test_a_fold_of_one_class_has_no_area_under_the_roc_curve():
+    y, rows = REAL > 0, np.arange(240)
+    splits = [(rows[:200], rows[200:]), (rows[:200], 200 + np.flatnonzero(y[200:]))]
+    with pytest.warns(UndefinedMetricWarning), pytest.raises(ValueError, match="every score is NaN"):
+        est.LogisticRegressionCV(scoring="roc_auc", cv=splits).fit(X, y)
 
 
 def reads_its_rows(estimator, X, y, sample_weight):

@@ -134,19 +134,24 @@ class LogisticRegressionCV(CrossValidated, LogisticClassifier):
         return strength_of(value, total_weight) if self._has_Cs else number("alphas", value) / total_weight
 
     def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[Fold], Any]:
-        if is_dask(X) or self.scoring not in (None, "accuracy", "neg_log_loss"):
-            return super()._scorer(X, data, params)
+        general = super()._scorer(X, data, params)
+        if is_dask(X) or self.scoring not in (None, "accuracy", "neg_log_loss", "roc_auc"):
+            return general
 
         def on_fold(fold: Fold) -> Callable[[Array], float]:
             test, objective, weights = fold.test, fold.test._objective(), row_weights(fold.test)
+            if self.scoring == "neg_log_loss":
+                return lambda x: -objective.value(x)
+            if self.scoring == "roc_auc":
+                if test.n_outputs > 1 or np.ptp(test._y) == 0:
+                    return general(fold)  # It says why there is no such score.
+                return lambda x: _area_under_roc(objective.predictions(x), test._y > 0, weights)
 
-            def score(x: Array) -> float:
-                if self.scoring == "neg_log_loss":
-                    return -objective.value(x)
+            def accuracy(x: Array) -> float:
                 classes = core.best_classes(objective.predictions(x).reshape(-1, test.n_outputs))
                 return np.average(classes == test._y, weights=weights)
 
-            return score
+            return accuracy
 
         return on_fold
 
@@ -201,3 +206,10 @@ def _best(scores: Array) -> tuple[Any, ...]:
     if np.isnan(scores).all():
         raise ValueError("every score is NaN, so no penalty can be chosen")
     return np.unravel_index(np.nanargmax(scores), scores.shape)
+
+
+def _area_under_roc(scores: Array, is_positive: Any, weights: Array) -> float:
+    """The chance that a positive row outscores a negative one. scikit-learn's takes longer than a fit."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = (np.bincount(ranks, weights * side) for side in (is_positive, ~is_positive))
+    return (positives * (negatives.cumsum() - negatives / 2)).sum() / (positives.sum() * negatives.sum())
