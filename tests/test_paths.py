@@ -56,6 +56,17 @@ def test_a_path_starts_where_the_first_coefficient_is_about_to_move(loss):
     assert not path.coef[0][..., 1:].any() and path.coef[1][..., 1:].any()
 
 
+@pytest.mark.parametrize("loss", ["logistic", "huber", "softmax"])
+def test_a_constant_column_without_a_penalty_stays_at_zero(loss):
+    """Its gradient is rounding error, from which a sampled Hessian must learn nothing."""
+    rng = np.random.default_rng(0)
+    Z = np.column_stack([np.full(20_000, 2020.0), rng.normal(size=(20_000, 7))])
+    y = Z[:, 1] - Z[:, 2] + rng.normal(size=20_000)
+    y = {"logistic": y > 0, "huber": y, "softmax": np.digitize(y, [-1, 1])}[loss]
+    path = sg.path(sg.LinearModel(Z, y, loss=loss, l1=np.arange(8.0)), 8)
+    assert path.converged and not path.coef[..., 0].any()
+
+
 def test_a_near_exact_fit_returns_to_the_real_rows():
     y = 1e6 * SIGNAL + rng.normal(size=240) * 1e-3
     result = sg.path(sg.LinearModel(X, y, loss="squared", l2=1), [1, 1e-3, 1e-9, 1e-20, 0]).results[-1]

@@ -48,9 +48,7 @@ class SecantModel final : public ImplicitModel {
     return terms_.topLeftCorner(terms_.rows(), signs_.size());
   }
 
-  void add_term(Vector term, double sign) {
-    // A constant column's gradient is rounding error, which would pass for a curvature.
-    term = (guess_->diagonal.array() > 0).select(term, 0);
+  void add_term(const Vector& term, double sign) {
     terms_.col(signs_.size()) = term;
     signs_.conservativeResize(signs_.size() + 1);
     signs_.tail(1).setConstant(sign);

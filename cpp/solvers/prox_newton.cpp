@@ -111,8 +111,9 @@ void ProxNewton::give_up_secant() {
 void ProxNewton::correct_model(double step) {
   Vector change = next_.gradient - point_.gradient;
   linear_.add_l2_product(-step * direction_, change);
-  model_->learn(step * frame_step_,
-                in_model(to_frame(change, model_->frame, linear_.intercept(), linear_.outputs())));
+  change = in_model(to_frame(change, model_->frame, linear_.intercept(), linear_.outputs()));
+  // A constant column's change is rounding, which would give it a trace of curvature to divide by.
+  model_->learn(step * frame_step_, (model_->diagonal.array() > 0).select(change, 0));
 }
 
 Vector ProxNewton::in_model(Vector in_frame) const {
