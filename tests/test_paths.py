@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import sgfast as sg
 from sgfast import estimators as est
-from sgfast._path import fits_along
+from sgfast.along import fits_along
 from sgfast.runs import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")

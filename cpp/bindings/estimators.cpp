@@ -51,11 +51,12 @@ auto factor_and_rank(LinearObjective& objective, const Vector& shift, Matrix sum
   return std::pair(std::shared_ptr<Preconditioner>(factor), rank);
 }
 
-auto gram_lasso(const Matrix& products, const Vector& sizes, const RowMatrix& cross,
-                const Vector& squares, const Vector& strengths, const Vector& l2, const Vector& l1,
-                double tolerance, bool is_positive) {
+auto gram_lasso(const Eigen::Ref<const Matrix>& products, const Vector& sizes,
+                const RowMatrix& cross, const Vector& squares, const Vector& x0,
+                const Vector& strengths, const Vector& l2, const Vector& l1, double tolerance,
+                bool is_positive) {
   auto [x, values, gaps, rounds] =
-      solve_each({products, sizes, cross, squares, l2, l1, is_positive}, strengths, tolerance);
+      solve_each({products, sizes, cross, squares, l2, l1, is_positive}, x0, strengths, tolerance);
   return std::tuple(std::move(x), std::move(values), std::move(gaps), std::move(rounds));
 }
 

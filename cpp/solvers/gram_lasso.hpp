@@ -8,7 +8,7 @@
 namespace sgfast {
 
 struct GramLasso {
-  const Matrix& products;
+  Eigen::Ref<const Matrix> products;
   const Vector& sizes;     // Set the rounding error of each feature's products.
   const RowMatrix& cross;  // A row for each target.
   const Vector& squares;
@@ -28,7 +28,8 @@ struct LassoFits {
 // With a target for each strength, the fits are independent. With one target they are a path: each
 // starts where the last one ended, and mends its factor as the support changes. Once a gap on a
 // path stays above `tolerance` times its value, the later ones are left infinite.
-inline LassoFits solve_each(const GramLasso& lasso, const Vector& strengths, double tolerance) {
+inline LassoFits solve_each(const GramLasso& lasso, const Vector& x0, const Vector& strengths,
+                            double tolerance) {
   constexpr int kMostRounds = 30;
   constexpr Index kMostFaceSolves = 10;
   const Index features = lasso.sizes.size();
@@ -52,10 +53,10 @@ inline LassoFits solve_each(const GramLasso& lasso, const Vector& strengths, dou
       for (Index j = 0; j < features; ++j) image[j] += model->product(j);
       return image;
     };
-    Vector x = Vector::Zero(features);
+    Vector x = x0;
     for (Index k = mine.begin; k < mine.end; ++k) {
       checkpoint();
-      if (!is_path) x.setZero();
+      if (!is_path) x = x0;
       const Index target = is_path ? 0 : k;
       const Vector cross = lasso.cross.row(target);
       const Vector l2 = strengths[k] * lasso.unit_l2;

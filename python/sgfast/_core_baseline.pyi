@@ -311,6 +311,7 @@ def gram_lasso(
     sizes: _Floats,
     cross: _Floats,
     squares: _Floats,
+    x0: _Floats,
     strengths: _Floats,
     l2: _Floats,
     l1: _Floats,

@@ -1,7 +1,6 @@
 """One model fitted at a series of penalty strengths, each fit starting from the one before."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -9,28 +8,19 @@ import numpy as np
 
 from ._driver import check_method, drive
 from ._limits import Limits
-from ._native import core
-from ._scatter import Scatter, ScatterPath
+from ._scatter import Scatter
 from ._threads import checked_threads, using_threads
 from ._validation import LARGEST, Array, finite_array, integer, number, refuse_rows
 from ._watcher import Watcher
-from .automatic import starts_with_dual
+from .along import fits_along
+from .along.from_sums import scatter_path, suits_scatter
 from .automatic.stages import strongest_pull
 from .losses import hinge, squared
-from .methods import LBFGS, Method, Newton, ProxNewton
-from .methods.preconditioners import is_named
+from .methods import Method
 from .methods.sgd import mean_curvature
 from .problems import LinearModel
-from .problems.base import Trait
-from .problems.costs import Costs
-from .problems.narrowing import Narrowing
-from .problems.row_space import with_row_space
-from .result import History, Result, Status
-from .runs import DEFAULT_TOL, Run, Settings
-from .runs.batch import BatchRun
-
-_WIDEST_SCATTER = 3000
-_MOST_SPARE_SUMS = 2_000_000
+from .result import Result
+from .runs import Settings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,137 +144,3 @@ def _strongest(problem: LinearModel) -> float:
         held = problem._with_penalty(0.0, LARGEST * is_held)
         null, margin = drive(held._automatic_run(Settings(tol=1e-12)), None, Watcher()).x, 1e-5
     return strongest_pull(problem, null) * (1 + margin)
-
-
-def suits_scatter(problem: LinearModel, fits: int) -> bool:
-    """Whether this many least-squares fits are quicker from the sums of products of the columns."""
-    if problem.loss != squared or not problem._has(Trait.LINEAR) or problem.n_features > _WIDEST_SCATTER:
-        return False
-    entries = problem._matrix.values.size * problem.n_samples / problem._matrix.shape[0]
-    # Under l1, one factor follows the whole path, which repays sums that outnumber the entries of X.
-    l1, l2 = problem._l1.sum(), problem._l2.sum()
-    allowance = min(l1 and l1 / (l1 + l2) * fits * (entries + 100_000) / 20, _MOST_SPARE_SUMS)
-    return fits > 2 + problem.n_features / 200 and problem.n_features**2 < entries / 2 + allowance
-
-
-def fits_along(
-    problem: LinearModel,
-    strengths: Array,
-    method: Method | None,
-    settings: Settings,
-    limits: Limits | None,
-    solved: ScatterPath | None = None,
-    guide: Array | None = None,
-    stop: Callable[[], bool] | None = None,
-) -> Iterator[Result]:
-    """The fit at each strength.
-
-    Args:
-        solved: The first fits, as far as the problem's scatter could stand in for its rows.
-        guide: The solutions of a similar problem, such as another fold, at the same strengths.
-        stop: Says when to abandon the path.
-    """
-    if (narrowing := Narrowing.if_worthwhile(problem, method)).matrix is not None:
-        guide = None if guide is None else np.array([narrowing.narrow(x) for x in guide])
-        fits = fits_along(narrowing.model(problem), strengths, method, settings, limits, None, guide, stop)
-        yield from map(narrowing.widened, fits)
-        return
-
-    points: list[Array] = []
-    if solved is not None:
-        points = list(solved.x)
-        figures = solved.values.tolist(), solved.gaps.tolist(), solved.rounds.tolist()
-        for x, value, gap, rounds in zip(points, *figures, strict=True):
-            yield result_from_sums(x, value, gap, rounds, solved.seconds / len(points), ProxNewton())
-
-    if method is None:
-        (problem,) = with_row_space([problem], len(strengths) - len(points), settings.tol)
-    reusable: BatchRun | None = None
-    was_slow = False
-    for strength in strengths[len(points) :]:
-        run: Run
-        if reusable is not None and strength > 0:
-            run = reusable
-            run.scale_penalty(problem, strength)
-            _restart(run, _forecast(problem, strengths, points, guide), points[-1])
-        else:
-            model = problem._with_penalty(strength * problem.l2, strength * problem.l1)
-            chosen, settings = method or _exact_where_cheap(model), replace(settings, x0=None)
-            # Dual ascent cannot use a start, and does better without one than a slow rival does with it.
-            if points and not (was_slow and chosen is None and starts_with_dual(model, settings)):
-                settings = replace(settings, x0=points[-1])
-            run = model._automatic_run(settings) if chosen is None else chosen._checked_run(model, settings)
-        result = drive(run, limits, Watcher(is_over=stop and (lambda *_: stop())))
-        if result.status is Status.STOPPED:
-            return
-        points.append(result.x)
-        yield result
-        reusable = _reusable(run) if result.converged and strength > 0 else None
-        was_slow = result.n_passes > 5
-
-
-def scatter_path(problem: LinearModel, strengths: Array, scatter: Scatter, settings: Settings) -> ScatterPath:
-    l2, l1 = problem._l2[: problem.n_features], problem._l1[: problem.n_features]
-    return scatter.path(strengths, l2, l1, settings.tol or DEFAULT_TOL, problem._is_positive)
-
-
-def result_from_sums(
-    x: Array, value: float, gap: float, rounds: int, seconds: float, method: Method
-) -> Result:
-    """Of a fit that converged without a run over the rows, and its absolute gap."""
-    return Result(
-        x=x,
-        fun=value,
-        status=Status.CONVERGED,
-        message="converged, on the sums of products of X",
-        gap=gap / value,
-        gap_is_bound=False,
-        n_iter=rounds,
-        n_passes=0.0,
-        elapsed=seconds,
-        method=method,
-        history=History(np.array([rounds]), *np.array([[0.0], [seconds], [value], [np.nan]])),
-    )
-
-
-def _exact_where_cheap(model: LinearModel) -> Method | None:
-    """A warm start is already near the optimum, where an exact factor saves the most iterations."""
-    if model._is_ridge and all(map(model._has, (Trait.LINEAR, *Newton.needs))):
-        return LBFGS("cholesky") if 2 <= Costs(model).newton < 6 else None
-    return None
-
-
-def _forecast(problem: LinearModel, strengths: Array, points: list[Array], guide: Array | None) -> Array:
-    """A guess at the solution that follows `points`."""
-    k, x = len(points), points[-1]
-    if guide is not None:
-        guess = np.where(guide[k] == 0, 0.0, x + guide[k] - guide[k - 1])
-    elif problem._has_l1 and k > 1 and strengths[k] < strengths[k - 1] < strengths[k - 2]:
-        # Such a path is nearly straight.
-        rate = (strengths[k - 1] - strengths[k]) / (strengths[k - 2] - strengths[k - 1])
-        guess = np.where(x == 0, 0.0, x + min(rate, 1.0) * (x - points[-2]))
-    else:
-        return x
-    has_crossed = (guess * x < 0) & (np.repeat(problem._l1, problem.n_outputs) > 0)
-    return np.where(has_crossed, 0.0, guess)
-
-
-def _reusable(run: Run) -> BatchRun | None:
-    """The run at work inside, if its solver holds curvature and copes with any strength."""
-    inner = getattr(run, "current", run)
-    method = inner.method
-    is_factored = isinstance(method, LBFGS) and is_named(method.preconditioner, "sampled", "cholesky")
-    return (
-        inner
-        if type(inner) is BatchRun and (is_factored or isinstance(method, Newton | ProxNewton))
-        else None
-    )
-
-
-def _restart(run: BatchRun, guess: Array, last: Array) -> None:
-    run.objective.passes, run.verdict = 0, None
-    value = run.solver.value
-    core.restart_from(run.solver, guess)
-    # As the penalty weakens, the last solution itself does no worse than it did.
-    if guess is not last and not run.solver.value <= value:
-        core.restart_from(run.solver, last)

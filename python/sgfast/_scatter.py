@@ -97,7 +97,9 @@ class Scatter:
         products /= self.total
         return products
 
-    def path(self, strengths: Array, l2: Array, l1: Array, tol: float, is_positive: bool) -> ScatterPath:
+    def path(
+        self, x0: Array, strengths: Array, l2: Array, l1: Array, tol: float, is_positive: bool
+    ) -> ScatterPath:
         """The least-squares fits under each multiple of a penalty, for as long as the sums can meet `tol`."""
         start, sizes = time.perf_counter(), self.sizes / self.total
         products = self.mean_products()
@@ -106,6 +108,7 @@ class Scatter:
             sizes[:-1],
             products[-1:, :-1],
             products[-1:, -1],
+            x0,
             strengths,
             l2,
             l1,

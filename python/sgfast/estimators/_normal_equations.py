@@ -6,10 +6,10 @@ import time
 import numpy as np
 
 from .._native import core
-from .._path import result_from_sums
 from .._scatter import RESOLUTION, ROUNDING
 from .._validation import Array
 from .._variant import variant
+from ..along.from_sums import result_from_sums
 from ..automatic.dual_ascent import SPARSE_DUAL_PASSES
 from ..automatic.symptoms import STRONG_RIDGE, Symptoms
 from ..methods import Newton, ProxNewton
@@ -70,7 +70,16 @@ def solve_by_descent(models: list[LinearModel], tol: float, strengths: Array) ->
     strongest = models[strengths.argmax()]
     l2, l1 = strongest._l2[:features], strongest._l1[:features]
     coef, values, gaps, rounds = core.gram_lasso(
-        products, sizes, cross, data.target_squares, strengths, l2, l1, tol / 2, model._is_positive
+        products,
+        sizes,
+        cross,
+        data.target_squares,
+        np.zeros(features),
+        strengths,
+        l2,
+        l1,
+        tol / 2,
+        model._is_positive,
     )
     fits = data.fits(coef, values, gaps + data.rounding_errors(coef, sizes))
     seconds, method = (time.perf_counter() - start) / count, ProxNewton()

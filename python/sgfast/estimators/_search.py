@@ -16,9 +16,10 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
 from .._limits import Limits
-from .._path import fits_along, scatter_path, suits_scatter
 from .._threads import using_threads
 from .._validation import Array, number
+from ..along import fits_along
+from ..along.from_sums import scatter_path, suits_scatter
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
 from ..runs import Settings
