@@ -74,7 +74,7 @@ class BorderedModel final : public QuadraticModel {
   BorderedModel(LinearObjective& objective, const Vector& weights, const Indices& features,
                 const Vector& shift)
       : objective_(objective),
-        weights_(weights.array() + trace_of(weights)),
+        weights_(with_trace(weights)),
         levels_(levels_among(features, objective.eliminated_features())) {
     frame = {features, shift(features), {}};
     frame.shift.segment(levels_.begin, levels_.size()).setZero();

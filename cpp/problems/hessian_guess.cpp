@@ -6,11 +6,6 @@
 namespace sgfast {
 namespace {
 
-Vector with_trace(Vector weights) {
-  weights.array() += trace_of(weights);
-  return weights;
-}
-
 // G = diag(sizes) + m m', where m holds the columns' means unless an intercept absorbs those.
 class IndependentColumns final : public HessianGuess {
  public:

@@ -13,6 +13,11 @@ inline double trace_of(const Vector& weights) {
   return kTrace * (weights.sum() > 0 ? weights.mean() : 1);
 }
 
+inline Vector with_trace(Vector weights) {
+  weights.array() += trace_of(weights);
+  return weights;
+}
+
 class ImplicitModel : public QuadraticModel {
  public:
   // Where costs are uneven, a sweep is selective, and costs about half. The last face is settled,

@@ -14,6 +14,7 @@ from .._variant import variant
 from ..problems import LinearModel
 
 SETTLED = 1e-12  # Residuals or gradients this small, beside their sources, end an iteration.
+EQUAL_FITS = 1e-14  # Objectives that differ by no more than this share.
 
 type Fit = tuple[Array, float, float]  # The parameters, the objective and the gap.
 type Solve = Callable[[Array], Array]  # For a right side in each row.
@@ -148,7 +149,7 @@ class Centred:
     def settled(self, coef: Array) -> list[Fit]:
         """For columns that may depend on each other, where a needless step would wander among equal fits."""
         steps, values, gaps = self._newton_steps(coef, self.solve)
-        if (gaps <= 1e-14 * values).all():
+        if (gaps <= EQUAL_FITS * values).all():
             return self.fits(coef, values, gaps)
         return self.corrected(coef + steps, self.solve)
 

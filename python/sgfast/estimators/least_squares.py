@@ -19,7 +19,7 @@ from ..problems.base import Trait
 from ..result import Result
 from ..runs import DEFAULT_TOL
 from ._base import AMPLE_ITERATIONS, mixed_penalty, parameters
-from ._centred import Sibling
+from ._centred import EQUAL_FITS, Sibling
 from ._kinds import Regressor
 from ._minimum_norm import Shortest, shortest_solutions
 from ._normal_equations import results_within, solve_by_descent, solve_ridge
@@ -104,7 +104,7 @@ class _SeveralTargets(SquaredRegressor):
         # Rounding lets a solver wander among equal solutions.
         return [
             replace(result, x=x)
-            if shortest.rank != model.n_features and model.value(x) <= result.fun * (1 + 1e-14)
+            if shortest.rank != model.n_features and model.value(x) <= result.fun * (1 + EQUAL_FITS)
             else result
             for model, x, result in zip(models, shortest.points, results, strict=True)
         ], shortest
