@@ -76,7 +76,7 @@ CASES = [
     Case("ElasticNet", "csr real", {"alpha": 1e-4}),
     Case("PoissonRegressor", "tall counts raw", {"alpha": 1e-4}),
     Case("GammaRegressor", "csr amounts", {"alpha": 1e-4}, solvers=GLM_SOLVERS[1:]),
-    Case("LassoCV", "tall real"),
+    *(Case("LassoCV", f"{shape} real") for shape in ("tall", "wide")),
     Case("ElasticNetCV", "square real", {"alphas": 30}),
     Case("LogisticRegressionCV", "tall binary", {"cv": 3}),
     *(Case("SGDClassifier", f"{shape} classes", EPOCHS, solvers=JOBS) for shape in ("tall", "csr")),

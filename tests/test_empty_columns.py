@@ -1,6 +1,7 @@
 """A sparse X whose columns are mostly empty, as with hashed features, gives the fit of its stored columns."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -119,3 +120,25 @@ def test_partial_fit_refuses_assigned_coefficients_of_another_width():
     model.coef_ = np.ones(2 * WIDTH)
     with pytest.raises(ValueError, match="cannot start from coefficients of shape"):
         model.partial_fit(X, reference.y)
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", lambda fit, X, y: fit.predict_proba(X)[:, 0].std()])
+def test_cross_validation_keeps_each_features_factor_and_place(scoring):
+    reference = small_problem("softmax", density=0.5)
+    X, places = scattered(reference.X)
+    factors = np.random.default_rng(0).uniform(0.1, 3, WIDTH)
+    options = {"Cs": [0.1, 10], "cv": 2, "l1_ratios": [0, 0.5], "scoring": scoring, "tol": 1e-13}
+    wide = est.LogisticRegressionCV(penalty_factor=factors, **options).fit(X, reference.y)
+    narrow = est.LogisticRegressionCV(penalty_factor=factors[places], **options).fit(reference.X, reference.y)
+    assert_allclose(wide.scores_, narrow.scores_, atol=1e-5)
+    assert_scattered(wide.coefs_paths_[..., :-1], places, narrow.coefs_paths_[..., :-1], 1e-4)
+
+
+def test_a_lasso_search_holds_no_path_at_the_full_width():
+    reference = small_problem("squared", density=0.5)
+    X = scattered(reference.X)[0]
+    tracemalloc.start()
+    est.LassoCV(alphas=100).fit(X, reference.y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * WIDTH * 20

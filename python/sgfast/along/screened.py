@@ -64,7 +64,7 @@ def screened_fits(
         optimal = _leading(~is_pulled.any(axis=1))
         yield from map(narrowing.widened, results[:optimal])
         latest = min(optimal, len(batch) - 1)
-        x, strengths = narrowing.widened(results[latest]).x, strengths[optimal:]
+        x, strengths = narrowing.widen(results[latest].x), strengths[optimal:]
         pulls = each_pulls[latest:].max(axis=0)
         held = [] if optimal else features  # Until a fit holds, the choice only grows.
 

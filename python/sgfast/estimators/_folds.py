@@ -22,7 +22,6 @@ class Fold:
 
 
 def folds_of(whole: LinearModel, splits: list[Any], has_scatter: bool) -> Iterator[Fold]:
-    whole = whole._with_penalty(0.0, 0.0)
     every_row = places = np.arange(whole._matrix.shape[0])
     if whole._rows is not None:  # Rows of weight 0 have left the model.
         places = np.full(len(every_row), -1)
@@ -38,7 +37,8 @@ def folds_of(whole: LinearModel, splits: list[Any], has_scatter: bool) -> Iterat
     sides = [(kept(train), kept(test)) for train, test in splits]
     scatters = _fold_scatters(whole, sides) if has_scatter else [(None, None)] * len(sides)
     for (train, test), split, pair in zip(sides, splits, scatters, strict=True):
-        yield Fold(whole._with_rows(train), whole._with_rows(test), every_row[split[1]], *pair)
+        held_out = whole._with_rows(test)._with_penalty(0.0, 0.0)
+        yield Fold(whole._with_rows(train), held_out, every_row[split[1]], *pair)
 
 
 def _fold_scatters(whole: LinearModel, sides: list[tuple[Any, Any]]) -> Iterator[tuple[Scatter, Scatter]]:

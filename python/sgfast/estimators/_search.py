@@ -22,6 +22,7 @@ from ..along import fits_along
 from ..along.from_sums import scatter_path, suits_scatter
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
+from ..problems.narrowing import Narrowing
 from ..runs import Settings
 from . import _lazy
 from ._base import LinearEstimator, iterations, mixed_penalty, parameters
@@ -32,11 +33,12 @@ from ._side_by_side import Stop, fits_at_once, side_by_side
 
 @dataclass(frozen=True)
 class Search:
-    """The first axes of each field are (folds, l1 ratios, grid)."""
+    """The first axes of `scores`, `paths` and `n_iter` are (folds, l1 ratios, grid)."""
 
     scores: Array  # Higher is better.
-    x: Array
+    paths: list[Array]  # Of every fold or of the first, among the features that `narrowing` keeps.
     n_iter: Any
+    narrowing: Narrowing
 
 
 @parameters
@@ -47,6 +49,7 @@ class CrossValidated(LinearEstimator):
     scoring: Any = None
     n_jobs: int | None = None  # Accepted from existing calls: the search already uses every thread.
 
+    _keeps_every_path: ClassVar[bool] = False
     # The splitter asks for groups itself.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": UNUSED}
 
@@ -71,11 +74,12 @@ class CrossValidated(LinearEstimator):
             if not splits:
                 raise ValueError("cv gave no splits")
             (whole,) = self._models(data)
+            narrowing = Narrowing.if_worthwhile(whole, self._method)
+            whole = narrowing.model(whole._with_penalty(self._feature_factors(), 0.0))
             grids = self._grids(whole)
-            scorer = self._scorer(X, data, score_params)
+            scorer = self._scorer(X, data, score_params, narrowing)
             folds = self._lazy_folds(data, splits) if is_dask(X) else self._folds(whole, splits, grids.size)
-            search = Search(*map(np.array, zip(*self._search(folds, grids, scorer), strict=True)))
-            self._conclude(data, grids, search)
+            self._conclude(data, grids, Search(*self._search(folds, grids, scorer), narrowing))
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -139,9 +143,10 @@ class CrossValidated(LinearEstimator):
             raise ValueError(f"passing {sorted(unknown)} to fit needs enable_metadata_routing=True")
         return params, weighting
 
-    def _unit_model(self, model: LinearModel, ratio: float) -> LinearModel:
-        factors = self._feature_factors()
-        return model._with_penalty((1 - ratio) * factors, ratio * factors)
+    @staticmethod
+    def _unit_model(model: LinearModel, ratio: float) -> LinearModel:
+        """During the search, a model's l2 holds the features' penalty factors."""
+        return model._with_penalty((1 - ratio) * model.l2, ratio * model.l2)
 
     def _folds(self, whole: LinearModel, splits: list[Any], fits: int) -> Iterator[Fold]:
         whole = whole if self._method else whole._compressed()
@@ -156,22 +161,30 @@ class CrossValidated(LinearEstimator):
             train, test = (
                 self._model(data, data.y, count if weights is None else count * weights) for count in counts
             )
-            yield Fold(train, test._with_penalty(0.0, 0.0), rows[split[1]])
+            yield Fold(
+                train._with_penalty(self._feature_factors(), 0.0),
+                test._with_penalty(0.0, 0.0),
+                rows[split[1]],
+            )
 
     def _search(
         self, folds: Iterator[Fold], grids: Array, scorer: Callable[[Fold], Any]
-    ) -> Iterator[tuple[Any, Array, Any]]:
-        """Each fold's part of a `Search`. The first fold's solutions guide the others."""
+    ) -> tuple[Array, list[Array], Any]:
+        """The fields of a `Search`. The first fold's solutions guide the others."""
         settings = Settings(None, None if self.tol is None else number("tol", self.tol), self._seed())
         first = next(folds)
         guides, n_iter = self._paths(first, grids, settings, None, None)
-        yield self._scored(first, guides, scorer), guides, n_iter
+        scores, paths, counts = [self._scored(first, guides, scorer)], [guides], [n_iter]
         together = 1 if self._method else fits_at_once(first.train)
         del first
         for group in batched(folds, together, strict=False):
             jobs = [partial(self._paths, fold, grids, settings, guides) for fold in group]
             for fold, (points, n_iter) in zip(group, side_by_side(jobs), strict=True):
-                yield self._scored(fold, points, scorer), points, n_iter
+                scores.append(self._scored(fold, points, scorer))
+                counts.append(n_iter)
+                if self._keeps_every_path:
+                    paths.append(points)
+        return np.array(scores), paths, np.array(counts)
 
     def _scored(self, fold: Fold, points: Array, scorer: Callable[[Fold], Any]) -> Any:
         if fold.test_scatter is not None and self.scoring is None:
@@ -200,7 +213,9 @@ class CrossValidated(LinearEstimator):
                 points[r, place], n_iter[r, place] = result.x, iterations(result)
         return points, n_iter
 
-    def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[Fold], Any]:
+    def _scorer(
+        self, X: Any, data: Data, params: dict[str, Any], narrowing: Narrowing
+    ) -> Callable[[Fold], Any]:
         """A function of a fold, which gives the function that scores parameters on it."""
         if self.scoring is None and not is_classifier(self):
             return self._default_score
@@ -219,7 +234,7 @@ class CrossValidated(LinearEstimator):
                 for name, values in params.items()
             }
             candidate = _Candidate(self, data, rows, held_out)
-            return lambda x: scorer(candidate.at(x), held_out, y[rows], **fold_params)
+            return lambda x: scorer(candidate.at(narrowing.widen(x)), held_out, y[rows], **fold_params)
 
         return on_fold
 

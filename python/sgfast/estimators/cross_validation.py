@@ -14,6 +14,7 @@ from .._scatter import row_weights
 from .._validation import Array, integer, number, numeric_array
 from ..pieces.dask_input import is_dask
 from ..problems import LinearModel
+from ..problems.narrowing import Narrowing
 from ._base import parameters
 from ._folds import Fold
 from ._reading import Data
@@ -42,7 +43,7 @@ class _AlphaCV(CrossValidated):
 
     def _conclude(self, data: Data, grids: Array, search: Search) -> None:
         r, k = _best(search.scores.mean(axis=0))
-        self._refit(data, grids[r, k], self._ratios()[r], search.x[:, r, k].mean(axis=0))
+        self._refit(data, grids[r, k], self._ratios()[r], search.narrowing.widen(search.paths[0][r, k]))
         self.alpha_, self.l1_ratio_ = self._chosen
         self.alphas_ = grids if isinstance(self.alphas, Integral) and len(grids) > 1 else grids[0]
         self.scores_ = np.squeeze(np.moveaxis(search.scores, 0, 2))
@@ -102,6 +103,8 @@ class LogisticRegressionCV(CrossValidated, LogisticClassifier):
     refit: bool = True
     use_legacy_attributes: bool | str = False
 
+    _keeps_every_path: ClassVar[bool] = True
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy, or the score that `scoring` names."""
         if self.scoring is None:
@@ -133,8 +136,10 @@ class LogisticRegressionCV(CrossValidated, LogisticClassifier):
     def _strength(self, value: float, total_weight: float) -> float:
         return strength_of(value, total_weight) if self._has_Cs else number("alphas", value) / total_weight
 
-    def _scorer(self, X: Any, data: Data, params: dict[str, Any]) -> Callable[[Fold], Any]:
-        general = super()._scorer(X, data, params)
+    def _scorer(
+        self, X: Any, data: Data, params: dict[str, Any], narrowing: Narrowing
+    ) -> Callable[[Fold], Any]:
+        general = super()._scorer(X, data, params, narrowing)
         if is_dask(X) or self.scoring not in (None, "accuracy", "neg_log_loss", "roc_auc"):
             return general
 
@@ -156,18 +161,18 @@ class LogisticRegressionCV(CrossValidated, LogisticClassifier):
         return on_fold
 
     def _conclude(self, data: Data, grids: Array, search: Search) -> None:
-        grid, ratios = grids[0], self._ratios()
+        grid, ratios, x = grids[0], self._ratios(), search.narrowing.widen(np.array(search.paths))
         # Ties go to the earliest in the grid.
         k, r = _best(search.scores.sum(axis=0).T)
-        self._refit(data, grid[k], ratios[r], search.x[:, r, k].mean(axis=0))
+        self._refit(data, grid[k], ratios[r], x[:, r, k].mean(axis=0))
         best, ratio = self._chosen
         if not self.refit:
             ks, rs = np.transpose([_best(scores.T) for scores in search.scores])
-            self._set_parameters(data, [search.x[np.arange(len(ks)), rs, ks].mean(axis=0)])
+            self._set_parameters(data, [x[np.arange(len(ks)), rs, ks].mean(axis=0)])
             best, ratio = float(grid[ks].mean()), float(ratios[rs].mean())
 
         outputs = len(self.coef_)
-        paths = search.x.reshape(*search.scores.shape, -1, outputs).swapaxes(-1, -2)
+        paths = x.reshape(*search.scores.shape, -1, outputs).swapaxes(-1, -2)
         if outputs > 1 and self.fit_intercept:
             paths[..., -1] -= paths[..., -1].mean(axis=-1, keepdims=True)
         found: dict[str, Any] = {"l1_ratio_": ratio, "coefs_paths_": paths, "scores_": search.scores}

@@ -62,14 +62,21 @@ class Narrowing:
             return x
         return x.reshape(-1, self.whole.n_outputs)[self._columns].ravel()
 
+    def widen(self, x: Array) -> Array:
+        """The reverse, along the last axis."""
+        if self.matrix is None:
+            return x
+        wide, by_column = (
+            np.zeros((*x.shape[:-1], self.whole.size)),
+            (*x.shape[:-1], -1, self.whole.n_outputs),
+        )
+        wide.reshape(by_column)[..., self._columns, :] = x.reshape(by_column)
+        return wide
+
     def widened[HasPoint](self, narrow: HasPoint) -> HasPoint:
         """A `Result` or a `State`, with a parameter for every feature."""
-        if self.matrix is None:
-            return narrow
         found: Any = narrow
-        x = np.zeros(self.whole.size)
-        x.reshape(-1, self.whole.n_outputs)[self._columns] = found.x.reshape(-1, self.whole.n_outputs)
-        return replace(found, x=x)
+        return narrow if self.matrix is None else replace(found, x=self.widen(found.x))
 
     def callback(self, on_whole: Any) -> Any:
         return None if on_whole is None else lambda state: on_whole(self.widened(state))
