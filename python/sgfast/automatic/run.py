@@ -3,26 +3,16 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from .._validation import Array
-from ..losses import squared
 from ..methods import Method, general
 from ..problems import LinearModel
-from ..problems.base import Trait
 from ..result import Status
 from ..runs import Answer, Run, Settings, Verdict
 from ..runs.base import CONVERGED
+from .pilot import deserves_pilot, holds_on_all, pilot_model
 from .plan import Plan, candidates
 
-_PILOT_SHARE = 16
-
-
-def _deserves_pilot(problem: LinearModel) -> bool:
-    """Tall, dense and not quadratic. In sparse data, a fraction of the rows would miss the rare columns."""
-    is_tall = problem.n_samples > 20_000 + 200 * _PILOT_SHARE * problem.size
-    is_curved = problem.loss.is_smooth and problem.loss != squared
-    return is_tall and is_curved and problem._has(Trait.LINEAR) and not problem._matrix.is_sparse
+_MOST_PILOT_UPDATES = 25
 
 
 class _AutomaticRun(Run):
@@ -36,19 +26,16 @@ class _AutomaticRun(Run):
         self._patience, self._candidates = patience, rest
         super().__init__(problem, method, settings)
         self._done = 0, 0.0  # The updates and passes of earlier candidates.
-        if settings.x0 is None and _deserves_pilot(problem):
-            settings = replace(settings, x0=self._pilot_fit())
+        if settings.x0 is None and deserves_pilot(problem) and (part := pilot_model(problem)) is not None:
+            settings = replace(settings, x0=self._pilot_fit(part))
         self._begin(method, settings)
 
-    def _pilot_fit(self) -> Array | None:
-        """A start from a fraction of the rows, which leaves only the last Newton steps to take on all."""
-        rows = np.arange(0, self.problem.n_samples - _PILOT_SHARE, _PILOT_SHARE)
-        rows += rows // _PILOT_SHARE % 13  # Out of step with any period in the data.
-        pilot = automatic_run(self.problem._with_rows(rows), replace(self.settings, tol=1e-4))
-        while pilot.verdict is None and pilot.updates < 12:
+    def _pilot_fit(self, part: LinearModel) -> Array | None:
+        pilot = automatic_run(part, replace(self.settings, tol=1e-4))
+        while pilot.verdict is None and pilot.updates < _MOST_PILOT_UPDATES:
             pilot.advance(1, math.inf)
-        self._done = 0, pilot.passes / _PILOT_SHARE
-        return pilot.x if pilot.verdict is CONVERGED else None
+        self._done = 0, pilot.passes * part.n_samples / self.problem.n_samples
+        return pilot.x if pilot.verdict is CONVERGED and holds_on_all(self.problem, part, pilot.x) else None
 
     def _begin(self, method: Method, settings: Settings) -> None:
         self.current = self.problem._run_of(method, settings)
@@ -98,6 +85,6 @@ def automatic_run(problem: LinearModel, settings: Settings, plan: Plan | None = 
         return general.automatic_run(problem, settings)
     plan = plan or candidates(problem, settings)
     method, patience = next(plan)
-    if patience == math.inf and not _deserves_pilot(problem):
+    if patience == math.inf and not deserves_pilot(problem):
         return problem._run_of(method, settings)
     return _AutomaticRun(problem, method, settings, patience, plan)
