@@ -67,6 +67,17 @@ def test_a_constant_column_without_a_penalty_stays_at_zero(loss):
     assert path.converged and not path.coef[..., 0].any()
 
 
+@pytest.mark.parametrize("outlier", [1000, 99_999])
+def test_a_start_from_other_rows_is_dropped_if_an_outlier_spoils_it(outlier):
+    spoilt = X.copy()
+    spoilt[5, 0] = outlier
+    searched = est.TweedieRegressorCV(power=1, alphas=[0.01], scoring=lambda *_: 0.0)
+    warm = est.PoissonRegressor(alpha=0.01, warm_start=True).fit(X, COUNTS)
+    expected = est.PoissonRegressor(alpha=0.01).fit(spoilt, COUNTS).result_.fun
+    for estimator in searched, warm:
+        assert estimator.fit(spoilt, COUNTS).result_.fun == pytest.approx(expected, rel=1e-8)
+
+
 def test_a_near_exact_fit_returns_to_the_real_rows():
     y = 1e6 * SIGNAL + rng.normal(size=240) * 1e-3
     result = sg.path(sg.LinearModel(X, y, loss="squared", l2=1), [1, 1e-3, 1e-9, 1e-20, 0]).results[-1]

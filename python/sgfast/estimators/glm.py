@@ -8,8 +8,11 @@ from sklearn.metrics import d2_tweedie_score
 
 from .. import losses
 from .._validation import Array, choice, number
+from ..problems import LinearModel
+from ..result import Result
 from ._base import mixed_penalty, parameters
 from ._kinds import Regressor
+from ._side_by_side import Stop
 
 
 class DevianceRegressor(Regressor):
@@ -33,6 +36,15 @@ class DevianceRegressor(Regressor):
         if self.power != 0:
             raise ValueError(f"the identity link needs power=0; with power={self.power:g}, pass link='log'")
         return losses.squared
+
+    def _solve(
+        self, model: LinearModel, x0: Array | None, seed: int | None = None, stop: Stop | None = None
+    ) -> Result:
+        """Under the log link, one outlier can make a fit to other rows a far worse start than none."""
+        is_sound = (
+            x0 is None or model.loss == losses.squared or model.value(x0) <= model.value(model._head_start())
+        )
+        return super()._solve(model, x0 if is_sound else None, seed, stop)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
