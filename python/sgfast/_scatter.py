@@ -39,6 +39,11 @@ def rounding_errors(coef: Array, sizes: Array, squares: Any) -> Array:
     return ROUNDING * ((np.abs(coef) * np.sqrt(sizes)).sum(axis=1) + np.sqrt(squares)) ** 2
 
 
+def leading_count(flags: Any) -> int:
+    """How many are true before the first that is not."""
+    return int(np.logical_and.accumulate(flags).sum())
+
+
 class ScatterPath(NamedTuple):
     """An entry or a row for each fit, and the time that they took in all."""
 
@@ -119,7 +124,7 @@ class Scatter:
         if self.intercept:
             means = self.origin + self.sums[-1, :-1] / self.total
             coef = np.column_stack([coef, means[-1] - (coef * means[:-1]).sum(axis=1)])
-        count = np.logical_and.accumulate(gaps < tol * values).sum()
+        count = leading_count(gaps < tol * values)
         seconds = time.perf_counter() - start
         return ScatterPath(coef[:count], values[:count], gaps[:count], rounds[:count], seconds)
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from .._matrix import Matrix
-from .._scatter import Scatter, row_weights
+from .._scatter import Scatter, leading_count, row_weights
 from .._validation import Array
 from ..losses import squared
 from ..problems import LinearModel
 from ..problems.base import Trait
-from ..problems.narrowing import Narrowing
+from ..problems.narrowing import Narrowing, features_in_use
 from ..result import Result
 from ..runs import Settings
 from .from_sums import WIDEST_SCATTER, results_of, scatter_path
@@ -41,18 +41,18 @@ def screened_fits(
 ) -> Iterator[Result]:
     """The first fits, for as long as a part of the columns serves."""
     values, width, most = problem._matrix.values, problem.n_features, _most_features(problem)
-    x = problem._start(settings)
+    x, is_free = problem._start(settings), problem._l1[:width] == 0
     (pulls,) = _pulls(problem, problem, [x])
     held: Any = []
     while len(strengths):
-        is_used = x.reshape(-1, problem.n_outputs)[:width].any(axis=1) | (problem._l1[:width] == 0)
-        pulls[is_used] = pulls[held] = np.inf
+        used = features_in_use([x.reshape(-1, problem.n_outputs)[:width].T])
+        pulls[used] = pulls[is_free] = pulls[held] = np.inf
         if (needed := int(np.count_nonzero(pulls == np.inf))) > 0.8 * most:
             return
         size = min(needed + max(_SPARE_FEATURES, needed // 2), most)
         features = np.sort(np.argpartition(pulls, -size)[-size:])
         narrowing = Narrowing(problem, Matrix((len(values), size), values.take(features, 1)), features)
-        batch = strengths[: _leading(strengths[:_LONGEST_BATCH] >= strengths[0] / _WIDEST_SPAN)]
+        batch = strengths[: leading_count(strengths[:_LONGEST_BATCH] >= strengths[0] / _WIDEST_SPAN)]
         part = narrowing.model(problem)
         results = _fits(part, batch, replace(settings, x0=narrowing.narrow(x)), stop)
         if len(results) < len(batch):
@@ -61,16 +61,12 @@ def screened_fits(
         each_pulls = _pulls(problem, part, [result.x for result in results])
         is_pulled = each_pulls > batch[:, None]
         is_pulled[:, features] = False
-        optimal = _leading(~is_pulled.any(axis=1))
+        optimal = leading_count(~is_pulled.any(axis=1))
         yield from map(narrowing.widened, results[:optimal])
         latest = min(optimal, len(batch) - 1)
         x, strengths = narrowing.widen(results[latest].x), strengths[optimal:]
         pulls = each_pulls[latest:].max(axis=0)
         held = [] if optimal else features  # Until a fit holds, the choice only grows.
-
-
-def _leading(flags: Any) -> int:
-    return int(np.logical_and.accumulate(flags).sum())
 
 
 def _widest_sums(problem: LinearModel) -> int:

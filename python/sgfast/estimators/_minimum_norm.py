@@ -1,7 +1,7 @@
 """The shortest least-squares solution, which scikit-learn returns when the data allows many."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
@@ -44,7 +44,7 @@ def _quiet_blas(size: int | None = None) -> Iterator[None]:
 class Shortest(NamedTuple):
     """A solver that starts from one of `points` restores its lost digits, and hardly lengthens it."""
 
-    points: Iterable[Array]
+    points: Array | list[Array]
     rank: int | None = None
     singular_values: Array | None = None
     fits: list[Fit] | None = None  # Where the points have been measured, and may need no solver.

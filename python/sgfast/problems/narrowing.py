@@ -66,10 +66,8 @@ class Narrowing:
         """The reverse, along the last axis."""
         if self.matrix is None:
             return x
-        wide, by_column = (
-            np.zeros((*x.shape[:-1], self.whole.size)),
-            (*x.shape[:-1], -1, self.whole.n_outputs),
-        )
+        wide = np.zeros((*x.shape[:-1], self.whole.size))
+        by_column = *x.shape[:-1], -1, self.whole.n_outputs
         wide.reshape(by_column)[..., self._columns, :] = x.reshape(by_column)
         return wide
 
