@@ -67,6 +67,20 @@ def test_a_constant_column_without_a_penalty_stays_at_zero(loss):
     assert path.converged and not path.coef[..., 0].any()
 
 
+@pytest.mark.parametrize("loss", ["squared", "logistic", "huber", "squared_hinge"])
+@pytest.mark.parametrize("shape", [(20_000, 12), (150, 300)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_whole_category_without_a_penalty_does_not_drift_along_a_path(loss, shape, seed):
+    """Its levels add up to the intercept's column. Huge weights would ruin a row of an unseen level."""
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=shape)
+    Z[:, :4] = np.eye(4)[np.arange(len(Z)) % 4]
+    y = Z[:, 5:10] @ rng.normal(size=5) / 2 + rng.normal(size=len(Z))
+    y = y > 0 if loss in ("logistic", "squared_hinge") else y
+    path = sg.path(sg.LinearModel(Z, y, loss=loss, l1=1.0 * (np.arange(shape[1]) > 3)), 12, ratio=1e-2)
+    assert path.converged and np.abs(path.coef[:, :4]).max() < 30
+
+
 @pytest.mark.parametrize("outlier", [1000, 99_999])
 def test_a_start_from_other_rows_is_dropped_if_an_outlier_spoils_it(outlier):
     spoilt = X.copy()

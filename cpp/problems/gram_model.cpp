@@ -30,8 +30,11 @@ class GramModel : public QuadraticModel {
   }
   double face_cost(const Face& face) const override { return 2 + factor_.cost(face); }
 
-  // The BFGS update.
+  // The BFGS update. Its rounding would tilt a direction that changes no prediction, and the next
+  // step would then slide far along it.
   void learn(const Vector& step, const Vector& gradient_change) override {
+    constexpr double kFlat = 1e-11;
+    if (!factor_.is_empty() && factor_.weakest().eigenvalue < kFlat) return;
     const Vector image = matrix_ * step;
     const double modelled = step.dot(image);
     const double actual = step.dot(gradient_change);
