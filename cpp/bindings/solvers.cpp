@@ -52,6 +52,7 @@ void bind_batch_solvers(py::module_& module) {
       .def_readonly("estimate", &BatchSolver::estimate)
       .def_readonly("gap", &BatchSolver::gap)
       .def_readonly("unconfirmed_gap", &BatchSolver::unconfirmed_gap)
+      .def_readonly("gap_rests_on_penalty", &BatchSolver::gap_rests_on_penalty)
       .def_readonly("masked", &BatchSolver::masked);
   py::class_<Newton, BatchSolver>(module, "Newton")
       .def(py::init<Objective&, Vector>(), KeepObjective());

@@ -47,8 +47,10 @@ class Tweedie final : public Loss {
 
   void curvature(Block block, double* curvature) const override {
     const BlockArray z = ConstSpan(block.prediction, block.rows);
-    Span(curvature, block.rows) =
-        a_ * exponential(a_, z) - b_ * ConstSpan(block.target, block.rows) * exponential(b_, z);
+    const ConstSpan y(block.target, block.rows);
+    // A row with y = 0 may lie so far below that its falling term would be 0 times infinity.
+    const BlockArray falling = y * exponential(b_, (y > 0).select(z, 0));
+    Span(curvature, block.rows) = a_ * exponential(a_, z) - b_ * falling;
   }
 
   double sample(double target, const double* prediction, double* slope) const override {

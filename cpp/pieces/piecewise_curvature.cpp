@@ -1,5 +1,7 @@
 #include "pieces/piecewise_curvature.hpp"
 
+#include "problems/dominant_columns.hpp"
+
 namespace sgfast {
 namespace {
 
@@ -43,10 +45,12 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
   if (kind == Approximation::kNone) return std::make_shared<Preconditioner>();
   HessianPlan plan = objective_.plan_for(kind, damping);
   if (kind == Approximation::kDiagonal) {
-    return std::make_shared<CentredDiagonal>(objective_,
-                                             objective_.hessian_sums(x_, plan)[0].moments);
+    return diagonal_preconditioner(
+        objective_, objective_.hessian_sums(x_, plan)[0].moments, 1, [&](const Indices& features) {
+          return block_factors({HessianPlan::Form::kBlocks, features, damping});
+        });
   }
-  std::vector<std::shared_ptr<const CentredFactor>> factors;
+  Factors factors;
   for (CentredSums& sums : objective_.sampled_sums(x_, plan)) {
     factors.push_back(factored(std::move(sums), plan).factor);
   }
@@ -57,15 +61,21 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
   }
   if (objective_.outputs() == 1) return centred_hessian(plan).factor;
   if (kind == Approximation::kExactFactor) return factor_coupled(centred_hessian(plan)).factor;
+  return std::make_shared<ClassFactors>(objective_, block_factors(std::move(plan)));
+}
+
+Factors PiecewiseCurvature::block_factors(HessianPlan plan) const {
+  if (objective_.outputs() == 1) return {centred_hessian(std::move(plan)).factor};
+  Factors factors;
   for (CentredSums& sums : objective_.hessian_sums(x_, plan)) {
     const CentredHessian hessian = factored(std::move(sums), plan);
     if (needs_double_precision(hessian, hessian.factor->core.weakest())) {
-      objective_.single_precision = false;
-      return approximate(kind, damping);
+      objective_.single_precision = plan.single_precision = false;
+      return block_factors(std::move(plan));
     }
     factors.push_back(hessian.factor);
   }
-  return std::make_shared<ClassFactors>(objective_, std::move(factors));
+  return factors;
 }
 
 CentredHessian PiecewiseCurvature::factored(CentredSums sums, const HessianPlan& plan) const {

@@ -26,6 +26,7 @@ class PiecewiseCurvature final : public Curvature {
 
  private:
   Question question(Question::Topic topic) const;
+  Factors block_factors(HessianPlan plan) const;
   CentredHessian factored(CentredSums sums, const HessianPlan& plan) const;
   double largest_share_lost(Question lost, const Preconditioner& factor) const;
 

@@ -31,12 +31,12 @@ Indices largest(const Vector& values, Index count) {
 
 }  // namespace
 
-HeavyRows::HeavyRows(LinearObjective& objective, Matrix weights, double share)
-    : objective_(objective), parts_(objective.outputs()) {
+HeavyRows::HeavyRows(LinearObjective& objective, Matrix weights, const ColumnMoments& moments,
+                     PreconditionerPtr whole, double share)
+    : objective_(objective), parts_(objective.outputs()), whole_(std::move(whole)) {
   const Design& design = objective.design();
   const Index outputs = objective.outputs();
-  const ColumnMoments moments = column_moments(design, weights.rowwise().mean());
-  whole_ = std::make_unique<CentredDiagonal>(objective, moments);
+  if (outputs > 1) shared_mobility_ = shared_mobility(objective, moments);
 
   const std::vector<RowFacts> facts =
       row_facts(objective, RowMetric::standardising(objective, moments, share));
@@ -84,7 +84,7 @@ void HeavyRows::apply(const Vector& gradient, Vector& result) const {
   const auto apply_part = [&](Index k, const Vector& slopes, Vector& step) {
     apply(parts_[k], slopes, step);
   };
-  apply_by_class(objective_.l2(), parts_[0].factor.lower.size(), apply_part, gradient, result);
+  apply_by_class(shared_mobility_, parts_[0].factor.lower.size(), apply_part, gradient, result);
 }
 
 }  // namespace sgfast

@@ -11,15 +11,16 @@ namespace sgfast {
 
 class HeavyRows final : public Preconditioner {
  public:
-  // `weights` has a column of the rows' weighted curvatures for each output.
-  // B heeds only a `share` of them.
-  HeavyRows(LinearObjective& objective, Matrix weights, double share);
+  // `weights` has a column of the rows' weighted curvatures for each output, and B heeds only a
+  // `share` of them. The `moments` are under their mean, as is the diagonal that limits the gap.
+  HeavyRows(LinearObjective& objective, Matrix weights, const ColumnMoments& moments,
+            PreconditionerPtr whole, double share);
 
   void apply(const Vector& gradient, Vector& result) const override;
   double decrement_limit(const Vector& gradient) const override {
     return whole_->decrement_limit(gradient);
   }
-  bool limit_needs_only_penalty() const override { return whole_->limit_needs_only_penalty(); }
+  const Preconditioner& witness() const override { return whole_->witness(); }
 
  private:
   struct Part {
@@ -33,8 +34,9 @@ class HeavyRows final : public Preconditioner {
 
   LinearObjective& objective_;
   std::vector<Part> parts_;
-  std::unique_ptr<CentredDiagonal> whole_;  // Of all the rows.
-  std::unique_ptr<RowMetric> rest_;         // inverse(B)
+  Vector shared_mobility_;
+  PreconditionerPtr whole_;          // Of all the rows.
+  std::unique_ptr<RowMetric> rest_;  // inverse(B)
 };
 
 }  // namespace sgfast

@@ -94,6 +94,7 @@ CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& mome
   const Index classes = objective.outputs();
   const auto factor = empty_factor(objective, std::move(frame), classes);
   const Indices& features = factor->frame.features;
+  factor->mobility = shared_mobility(objective, moments);
   const Vector pooled = hessian_sizes(objective, moments, features, factor->frame.shift);
   Vector sizes(matrix.rows());
   Vector l2(matrix.rows());

@@ -6,6 +6,7 @@
 #include "base/parallel.hpp"
 #include "problems/class_groups.hpp"
 #include "problems/class_pairs.hpp"
+#include "problems/dominant_columns.hpp"
 #include "problems/heavy_rows.hpp"
 #include "problems/hessian_builder.hpp"
 #include "problems/kernel_factor.hpp"
@@ -228,14 +229,15 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
   if (kind == Approximation::kDiagonal) {
     const bool is_wide = objective_.is_ridge() && objective_.features() > objective_.samples();
     ++objective_.passes;
-    return std::make_shared<CentredDiagonal>(
-        objective_, column_moments(objective_.design(), mean_row_weights(damping)),
-        is_wide ? std::lerp(kDiagonalShare, 1.0, damping) : 1);
+    return diagonal_of(column_moments(objective_.design(), mean_row_weights(damping)), damping,
+                       is_wide ? std::lerp(kDiagonalShare, 1.0, damping) : 1);
   }
   if (kind == Approximation::kHeavyRows) {
     Matrix weights(objective_.samples(), objective_.outputs());
     for (Index k = 0; k < weights.cols(); ++k) weights.col(k) = row_weights(k, damping);
-    return std::make_shared<HeavyRows>(objective_, std::move(weights),
+    const ColumnMoments moments = column_moments(objective_.design(), weights.rowwise().mean());
+    return std::make_shared<HeavyRows>(objective_, std::move(weights), moments,
+                                       diagonal_of(moments, damping, 1),
                                        std::lerp(kLightRowsShare, 1.0, damping));
   }
   if (kind == Approximation::kKernelFactor) {
@@ -262,9 +264,9 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
         .factor;
 
   // The threads must find these ready.
-  if (!objective_.is_ridge()) objective_.moments();
+  objective_.moments();
   if (damping > 0) safe_curvatures();
-  std::vector<std::shared_ptr<const CentredFactor>> factors(classes);
+  Factors factors(classes);
   const Indices leaders = alike_classes();
   Indices built;
   for (Index k = 0; k < classes; ++k) {
@@ -284,6 +286,18 @@ PreconditionerPtr LinearCurvature::approximate(Approximation kind, double dampin
   return std::make_shared<ClassFactors>(
       objective_, std::move(factors),
       damping == 0 ? group_factors(features, eliminated) : std::vector<ClassFactors::Group>());
+}
+
+PreconditionerPtr LinearCurvature::diagonal_of(const ColumnMoments& moments, double damping,
+                                               double share) {
+  return diagonal_preconditioner(objective_, moments, share, [&](const Indices& features) {
+    Factors factors;
+    for (Index k = 0; k < objective_.outputs(); ++k) {
+      HessianBuilder builder(objective_, objective_.random().bits());
+      factors.push_back(builder.build(row_weights(k, damping), features, {}, false).factor);
+    }
+    return factors;
+  });
 }
 
 Design LinearCurvature::probability_rows() const {

@@ -40,6 +40,8 @@ class LinearCurvature final : public Curvature {
   bool is_constant() const;
 
  private:
+  // See diagonal_preconditioner.
+  PreconditionerPtr diagonal_of(const ColumnMoments& moments, double damping, double share);
   Design probability_rows() const;
   // For each class, the first whose block is so near its own that they may share a factor.
   Indices alike_classes() const;

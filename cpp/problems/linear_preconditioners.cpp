@@ -5,6 +5,10 @@
 namespace sgfast {
 namespace {
 
+// A slope that is all rounding error must not be magnified into a step. This share of a column's
+// mean square is curvature enough.
+constexpr double kRoundingGuard = 1e-16;
+
 Vector inverse_or_zero(const Vector& v) { return (v.array() > 0).select(v.cwiseInverse(), 0); }
 
 }  // namespace
@@ -12,8 +16,6 @@ Vector inverse_or_zero(const Vector& v) { return (v.array() > 0).select(v.cwiseI
 Vector hessian_sizes(LinearForm& objective, const ColumnMoments& moments, const Indices& features,
                      const Vector& shift) {
   constexpr double kFaint = 1e-6;
-  // A constant's centred gradient is rounding error, which must not be magnified into a step.
-  constexpr double kRoundingGuard = 1e-16;
   const bool intercept = objective.intercept();
   const double total = moments.total > 0 ? moments.total : kFaint;
   Vector sizes = Vector::Constant(std::ssize(features) + static_cast<Index>(intercept), total);
@@ -75,6 +77,15 @@ void from_frame(const Vector& step, const Frame& frame, bool intercept, Index ou
   }
 }
 
+Vector shared_mobility(const LinearForm& objective, const ColumnMoments& moments) {
+  const Index features = objective.features();
+  const Vector noise = kRoundingGuard * moments.squares_about(Vector::Zero(features));
+  Vector mobility = inverse_or_zero(objective.l2());
+  mobility.head(features).array() *=
+      (objective.l2().head(features).array() > noise.array()).cast<double>();
+  return mobility;
+}
+
 CentredDiagonal::CentredDiagonal(LinearForm& objective, const ColumnMoments& moments, double share)
     : outputs_(objective.outputs()), is_ridge_(objective.is_ridge()) {
   // Where no penalty limits it, the Hessian is taken to be no further than this below its diagonal.
@@ -97,6 +108,14 @@ CentredDiagonal::CentredDiagonal(LinearForm& objective, const ColumnMoments& mom
   inverse_ = inverse_or_zero(tempered - (1 - kLeastSpread) * means.cwiseAbs2());
   correction_ = inverse_.cwiseProduct(means);
   correction_ /= std::sqrt(1 + (1 + kLeastSpread) * correction_.dot(means));
+}
+
+void CentredDiagonal::leave_out(const Indices& features) {
+  for (Vector* const each : {&inverse_, &inverse_floor_, &correction_}) {
+    if (each->size() == 0) continue;
+    (*each)(features).setZero();
+    if (mean_.size() > 0) each->tail(1).setZero();
+  }
 }
 
 void CentredDiagonal::scale(const Vector& gradient, const Vector& factors, Vector& result) const {
@@ -141,6 +160,11 @@ void CentredFactor::apply(const Vector& gradient, Vector& result) const {
   const Vector loads =
       levels.reduce(gradient.segment(frame.eliminated.begin, levels.size()), reduced);
   result = step(core.solve(reduced), loads);
+  if (outputs == 1) return;
+  auto steps = as_table(result, outputs);
+  const Vector shared =
+      mobility.cwiseProduct(as_table(gradient, outputs).rowwise().mean()) - steps.rowwise().mean();
+  steps.colwise() += shared;
 }
 
 Vector CentredFactor::step(const Vector& core_step, const Vector& loads) const {
@@ -162,23 +186,24 @@ double CentredFactor::decrement_limit(const Vector& gradient) const {
   return decrement(gradient, scaled) / floor;
 }
 
-void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
+void apply_by_class(const Vector& mobility, double work, const ClassStep& class_step,
                     const Vector& gradient, Vector& result) {
-  const Index classes = gradient.size() / l2.size();
+  const Index columns = mobility.size();
+  const Index classes = gradient.size() / columns;
   const auto slopes = as_table(gradient, classes);
-  Vector common(l2.size());
-  Matrix steps(l2.size(), classes);
+  Vector common(columns);
+  Matrix steps(columns, classes);
   // The two layouts meet a few rows at a time, in cache.
   const auto in_tiles = [&](auto body) {
     constexpr Index kTile = 128;
-    parallel_ranges(l2.size(), gradient.size(), [&](Range mine) {
+    parallel_ranges(columns, gradient.size(), [&](Range mine) {
       for (Index j = mine.begin; j < mine.end; j += kTile) body(j, std::min(kTile, mine.end - j));
     });
   };
   in_tiles([&](Index j, Index rows) {
     // Without a penalty the mean is rounding error, which would swamp a class that has faded.
-    common.segment(j, rows) =
-        (l2.segment(j, rows).array() > 0).select(slopes.middleRows(j, rows).rowwise().mean(), 0);
+    common.segment(j, rows) = (mobility.segment(j, rows).array() > 0)
+                                  .select(slopes.middleRows(j, rows).rowwise().mean(), 0);
     steps.middleRows(j, rows) = slopes.middleRows(j, rows).colwise() - common.segment(j, rows);
   });
   parallel_ranges(classes, classes * work, [&](Range mine) {
@@ -188,8 +213,7 @@ void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
       steps.col(k) = step;
     }
   });
-  // A penalised feature's common part is exact; without a penalty it is free, and stays put.
-  common.array() *= inverse_or_zero(l2).array();
+  common.array() *= mobility.array();
   result.resize(gradient.size());
   in_tiles([&](Index j, Index rows) {
     common.segment(j, rows) -= steps.middleRows(j, rows).rowwise().mean();
@@ -198,12 +222,10 @@ void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
   });
 }
 
-ClassFactors::ClassFactors(const LinearForm& objective,
-                           std::vector<std::shared_ptr<const CentredFactor>> factors,
-                           std::vector<Group> groups)
+ClassFactors::ClassFactors(LinearForm& objective, Factors factors, std::vector<Group> groups)
     : factors_(std::move(factors)),
       groups_(std::move(groups)),
-      l2_(objective.l2()),
+      shared_mobility_(shared_mobility(objective, objective.moments())),
       is_ridge_(objective.is_ridge()) {
   // A pass with several outputs costs less than as many passes with one.
   cost = factors_[0]->cost * factors_.size() / (1 + factors_.size() / 8.0);
@@ -213,8 +235,8 @@ void ClassFactors::apply(const Vector& gradient, Vector& result) const {
   const auto apply_factor = [&](Index k, const Vector& slopes, Vector& step) {
     factors_[k]->apply(slopes, step);
   };
-  apply_by_class(l2_, 0.25 * square(factors_[0]->core.scale.size()), apply_factor, gradient,
-                 result);
+  apply_by_class(shared_mobility_, 0.25 * square(factors_[0]->core.scale.size()), apply_factor,
+                 gradient, result);
   const Index classes = std::ssize(factors_);
   Vector step;
   for (const auto& [direction, factor] : groups_) {

@@ -26,6 +26,10 @@ Vector to_frame(const Vector& gradient, const Frame& frame, bool intercept, Inde
 void from_frame(const Vector& step, const Frame& frame, bool intercept, Index outputs,
                 Vector& result);
 
+// A move that all classes share changes no probability, so it answers to the penalty alone. This is
+// each column's 1 / l2, or 0 where its slopes' rounding would outweigh l2, as for a timestamp.
+Vector shared_mobility(const LinearForm& objective, const ColumnMoments& moments);
+
 class CentredDiagonal final : public Preconditioner {
  public:
   // `moments` are weighted by the rows' curvatures, of which its steps heed only a `share`.
@@ -35,6 +39,8 @@ class CentredDiagonal final : public Preconditioner {
   // The penalty alone limits the decrement. Without an intercept, this is twice the duality gap.
   double decrement_limit(const Vector& gradient) const override;
   bool limit_needs_only_penalty() const override { return is_ridge_; }
+  // From now on it neither moves nor measures these features and the intercept by themselves.
+  void leave_out(const Indices& features);
 
  private:
   void scale(const Vector& gradient, const Vector& factors, Vector& result) const;
@@ -66,12 +72,15 @@ class CentredFactor final : public Preconditioner {
   EliminatedLevels levels;
   Factor core;       // Of the Schur complement.
   double floor = 1;  // H >= floor M.
+  Vector
+      mobility;  // With several outputs, the shared_mobility: `core` may have lost it in rounding.
 };
 
-// Preconditions each class apart, at `work` each. Adding a vector to every class changes no
-// prediction, so that part of the step answers to the penalty alone.
+using Factors = std::vector<std::shared_ptr<const CentredFactor>>;  // One for each output.
+
+// Preconditions each class apart, at `work` each, and their shared move by its `mobility`.
 using ClassStep = std::function<void(Index k, const Vector& gradient, Vector& result)>;
-void apply_by_class(const Vector& l2, double work, const ClassStep& class_step,
+void apply_by_class(const Vector& mobility, double work, const ClassStep& class_step,
                     const Vector& gradient, Vector& result);
 
 // One factor for each class, whose steps are added to those of a factor for each of some groups.
@@ -82,9 +91,7 @@ class ClassFactors final : public Preconditioner {
     std::shared_ptr<const CentredFactor> factor;
   };
 
-  ClassFactors(const LinearForm& objective,
-               std::vector<std::shared_ptr<const CentredFactor>> factors,
-               std::vector<Group> groups = {});
+  ClassFactors(LinearForm& objective, Factors factors, std::vector<Group> groups = {});
 
   void apply(const Vector& gradient, Vector& result) const override;
   bool is_factor() const override { return true; }
@@ -93,9 +100,9 @@ class ClassFactors final : public Preconditioner {
   double decrement_limit(const Vector& gradient) const override;
 
  private:
-  std::vector<std::shared_ptr<const CentredFactor>> factors_;
+  Factors factors_;
   std::vector<Group> groups_;
-  Vector l2_;
+  Vector shared_mobility_;
   bool is_ridge_;
 };
 

@@ -30,6 +30,8 @@ class Preconditioner {
   virtual double decrement_limit(const Vector& /*gradient*/) const { return kInfinity; }
   // Whether that limit follows from the l2 penalty, and so holds whatever the loss's curvature.
   virtual bool limit_needs_only_penalty() const { return false; }
+  // The part of M whose curvature must last for that limit to hold.
+  virtual const Preconditioner& witness() const { return *this; }
 
   bool is_singular = false;  // Whether some direction's curvature is known to be lost in rounding.
   double cost = 2;           // Of building it, in passes over the data.

@@ -35,6 +35,7 @@ class BatchSolver {
   double estimate = kInfinity;  // Of value - optimum before the latest step, by the method's model.
   double gap = kInfinity;       // A confirmed upper estimate of value - optimum, if there is one.
   double unconfirmed_gap = kInfinity;  // The same, had the curvature been constant.
+  bool gap_rests_on_penalty = false;   // And so assumes nothing of the loss's curvature.
   // The gap looked small, but only thanks to rows whose curvature is vanishing. That is how an
   // outlier hides the optimum, and how separable rows show that there is none.
   bool masked = false;

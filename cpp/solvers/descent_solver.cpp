@@ -72,6 +72,8 @@ void DescentSolver::confirm_gap(Line& line, double step, const Point& reached, d
   constexpr double kLeastKept = 0.25;
   gap = kInfinity;
   if (!anchor_) return;
+  const Preconditioner& witness = preconditioner_->witness();
+  gap_rests_on_penalty = witness.limit_needs_only_penalty();
   const double limit = 0.5 * preconditioner_->decrement_limit(reached.gradient);
   unconfirmed_gap = 2 * limit;
   if (anchor_damping_ > 0) return;
@@ -79,9 +81,9 @@ void DescentSolver::confirm_gap(Line& line, double step, const Point& reached, d
 
   // Look a step further still, where a row on its way out has clearly gone.
   // One that has faded beyond the factor's resolution has not thereby come back.
-  double kept = masked && preconditioner_->is_singular
+  double kept = masked && witness.is_singular
                     ? 0
-                    : line.curvature_kept(2 * std::max(step, 1.0), *anchor_, *preconditioner_);
+                    : line.curvature_kept(2 * std::max(step, 1.0), *anchor_, witness);
   masked = kept < kLeastKept && (is_fresh || masked);
   if (kept < kLeastKept) {
     is_stale_ = true;
@@ -89,15 +91,15 @@ void DescentSolver::confirm_gap(Line& line, double step, const Point& reached, d
   }
   // A step by a stale or sampled factor need not show a row that is about to cross a kink. Further
   // steps settle where it belongs.
-  if (preconditioner_->is_factor()) {
-    kept = std::min(kept, anchor_->kept_across_kinks(reached, limit, *preconditioner_));
+  if (witness.is_factor()) {
+    kept = std::min(kept, anchor_->kept_across_kinks(reached, limit, witness));
     if (kept < 0.2 * kLeastKept) return;
   }
   // The step just taken tests the limit against the true objective.
   const double decrease = point_.value - reached.value - 100 * kEpsilon * std::abs(point_.value);
   const double allowed = 0.5 * preconditioner_->decrement_limit(point_.gradient);
   // In an exponential tail the gap is twice what a parabola says.
-  const double margin = preconditioner_->limit_needs_only_penalty() ? 1 : 1.3;
+  const double margin = gap_rests_on_penalty ? 1 : 1.3;
   gap = margin * limit / kept * (decrease > allowed ? 10 * decrease / allowed - 9 : 1);
 }
 

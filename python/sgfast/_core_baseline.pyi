@@ -233,6 +233,7 @@ class BatchSolver:
     estimate: float
     gap: float
     unconfirmed_gap: float
+    gap_rests_on_penalty: bool
     stalled: bool
     masked: bool
     def advance(self, relative: float, absolute: float, /) -> None: ...

@@ -34,6 +34,9 @@ def dual_patience(problem: LinearModel, settings: Settings, costs: Costs, sympto
         return 0
     rows, features, is_sparse = problem.n_samples, problem.n_features, problem._matrix.is_sparse
     weakness, factor_cost = symptoms.weakness, costs.best_factor[0]
+    # Its ties hold the heaviest columns, whose part of the duality gap then falls last.
+    if weakness > 1e6 and is_sparse and symptoms.has_huge_entries:
+        return 0
     if problem.loss in (hinge, squared_hinge) and has_free_rows(problem):
         if is_sparse or symptoms.seems_uncorrelated:
             return 240 if problem.loss == hinge else 120 if weakness > 100 or features > 5 * rows else 15
@@ -49,7 +52,6 @@ def dual_patience(problem: LinearModel, settings: Settings, costs: Costs, sympto
             factor_cost *= 2
         return factor_cost / DIGITS if passes < factor_cost else 0
 
-    # Its ties hold the heaviest columns, whose part of the duality gap then falls last.
     weakest = 1e9 if factor_cost >= 1000 else 1e7 if rows_barely_overlap else 1e5
     if weakness > weakest or (weakness > 100 and symptoms.has_huge_entries):
         return 0

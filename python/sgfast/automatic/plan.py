@@ -47,6 +47,10 @@ def candidates(problem: LinearModel, settings: Settings) -> Plan:
         yield from _to_a_hard_margin(problem, settings, costs, symptoms)
     if is_cheap and costs.has_few_rows:
         yield LBFGS("kernel"), _FAIR_PASSES
+    if is_cheap and problem.n_outputs > 1 and problem._is_ridge:
+        # It crawls if some classes' curvature drowns another's, where a factor for each class does not.
+        yield Newton(), 40 * (2 + math.comb(problem.n_outputs, 2))
+        yield LBFGS("sampled"), 5 * _FAIR_PASSES
     if is_cheap or (wants_every_digit(problem, settings) and costs.best_factor[0] < math.inf):
         yield Newton(), math.inf
     if _has_few_curved_rows(problem) and costs.best_factor[0] < math.inf:

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 from .._native import core
@@ -107,7 +106,7 @@ class _Preconditioned(Method):
         if is_named(self.preconditioner, "diagonal", "rows") and (
             problem._is_ridge or best_preconditioner(problem) == "diagonal"
         ):
-            return partial(BatchRun, gap_is_bound=problem._is_ridge and not problem.intercept)
+            return BatchRun
         return UnconfirmedRun
 
 

@@ -21,19 +21,11 @@ class BatchRun(Run):
     """`solver` is a compiled `BatchSolver` on `objective`."""
 
     def __init__(
-        self,
-        problem: Problem,
-        method: Method,
-        settings: Settings,
-        objective: Any,
-        solver: Any,
-        *,
-        gap_is_bound: bool = False,
+        self, problem: Problem, method: Method, settings: Settings, objective: Any, solver: Any
     ) -> None:
         super().__init__(problem, method, settings)
         self.objective = objective
         self.solver = solver
-        self._gap_is_bound = gap_is_bound
         self._value = self._first_value = solver.value
         if not math.isfinite(self._value):
             raise ValueError(f"the objective is {self._value} at the starting point; choose another x0")
@@ -85,7 +77,9 @@ class BatchRun(Run):
         if not self.problem._is_convex:
             gap = max(gap - self._rounding_level, 0.0) / max(abs(value), 1e-300)
             return Answer(verdict, self.x, value, gap)
-        is_bound = self._gap_is_bound or gap >= value
+        is_bound = gap >= value or (
+            solver.gap_rests_on_penalty and not getattr(self.problem, "intercept", True)
+        )
         return Answer(verdict, self.x, value, relative_gap(gap, value, self._rounding_level), is_bound)
 
 

@@ -1,0 +1,112 @@
+"""Timestamps, amounts and codes for missing values, so large that a penalty hardly touches them."""
+
+import numpy as np
+import pytest
+from reference import SMOOTH_LOSSES, Reference, assert_optimal, draw_targets
+from scipy import sparse
+
+import sgfast as sg
+
+YEAR = 3e7  # In seconds.
+
+
+def times(rng, rows, unit=1.0):
+    return unit * (1.7e9 + YEAR * rng.random(rows))
+
+
+def beside_words(loss, columns, signal, rng, l2_factor=1.0, **arguments):
+    rows = len(columns)
+    words = sparse.random_array((rows, 150), density=0.05, rng=rng)
+    y = draw_targets(rng, loss, words @ rng.normal(size=150) + signal)
+    l2 = np.append(np.ones(150), np.full(columns.shape[1], l2_factor)) / rows
+    return Reference(sparse.hstack([words, columns], "csr"), y, loss, l2=l2, **arguments)
+
+
+def optimum_without(reference, is_far):
+    """For rows that lie so far out that their loss is 0."""
+    kept, share = np.flatnonzero(~is_far), 1 - is_far.mean()
+    penalty = {"l2": reference.l2 / share, "l1": reference.l1 / share}
+    return share * Reference(reference.X[kept], reference.y[kept], reference.loss, **penalty).optimum()
+
+
+@pytest.mark.parametrize("unit", [1, 1e3, 1e9], ids=["s", "ms", "ns"])
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
+@pytest.mark.parametrize("method", [None, sg.LBFGS("sampled")], ids=["auto", "sampled"])
+def test_softmax_with_a_timestamp(unit, stored, method):
+    """The weight that its classes share meets only rounding error and the penalty."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([times(rng, 2000, unit), rng.normal(size=(2000, 5))])
+    reference = Reference(stored(X), draw_targets(rng, "softmax", X[:, 1]), "softmax", l2=1e-7)
+    result = sg.minimize(reference.model(), method)
+    assert_optimal(reference, result)
+    assert result.n_iter < 20
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_softmax_with_a_code_that_one_class_never_has(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 4))
+    y = draw_targets(rng, "softmax", 2 * X[:, 0])
+    X[(y > 0) & (rng.random(300) < 0.1), 0] = 2**31 - 1
+    reference = Reference(X, y, "softmax", l2=1e-2)
+    result = sg.minimize(reference.model())
+    assert result.converged and reference.value(result.x) <= reference.optimum() * (1 + 1e-8)
+    assert np.abs(result.x.reshape(5, 3)[:4].mean(axis=1)).max() < 1e-6  # As at any optimum with l2.
+
+
+@pytest.mark.parametrize("penalty", [{"l2": 1e-3}, {"l1": 1e-3}, {}], ids=["l2", "l1", "none"])
+def test_tweedie_with_a_huge_amount_where_y_is_zero(penalty):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y = draw_targets(rng, "tweedie", -X[:, 0])
+    X[y.argmin(), 0] = 99_999
+    reference = Reference(X, y, "tweedie", **penalty)
+    result = sg.minimize(reference.model())
+    assert result.converged and result.fun == pytest.approx(
+        optimum_without(reference, X[:, 0] > 10), rel=1e-8
+    )
+
+
+@pytest.mark.parametrize("loss", SMOOTH_LOSSES)
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_diagonal_confirms_its_gap_beside_two_timestamps(loss, intercept):
+    """They agree to five digits, and it is their difference that matters."""
+    rng = np.random.default_rng(0)
+    start, length = times(rng, 120, 1e3), rng.random(120)
+    columns = np.column_stack([start, start + 1e6 * length])
+    reference = beside_words(loss, columns, 2 * length, rng, intercept=intercept)
+    optimum = reference.optimum()
+    arguments = {"loss": reference.model().loss, "l2": reference.l2, "intercept": intercept}
+    stream = sg.LinearModel.from_chunks(lambda: [(reference.X, reference.y)], **arguments)
+    for model in reference.model(), stream:
+        result = sg.minimize(model, sg.NewtonCG("diagonal"))
+        assert_optimal(reference, result, optimum=optimum)
+        assert not result.gap_is_bound
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax", "squared_hinge"])
+@pytest.mark.parametrize("l2_factor", [1, 0])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_code_beside_words_does_not_hide_what_its_column_could_gain(loss, l2_factor, seed):
+    rng = np.random.default_rng(seed)
+    age = rng.normal(size=120)
+    is_coded = np.arange(120) >= 117
+    column = np.where(is_coded, 1e9, 40 + 10 * age)[:, None]
+    reference = beside_words(loss, column, np.where(is_coded, 100, 3 * age), rng, l2_factor)
+    result = sg.minimize(reference.model(), sg.NewtonCG("diagonal"))
+    assert_optimal(reference, result, optimum=optimum_without(reference, is_coded))
+
+
+@pytest.mark.parametrize("loss", ["squared", "squared_hinge", "hinge"])
+def test_the_automatic_choice_on_words_and_a_timestamp(loss):
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((3000, 8000), density=0.002, rng=rng)
+    stamps, y = times(rng, 3000, 1e3), draw_targets(rng, loss, words @ rng.normal(size=8000))
+    X = sparse.hstack([words, stamps[:, None]], "csr")
+    result = sg.minimize(sg.LinearModel(X, y, loss=loss, l2=1 / 3000))
+    assert result.converged and result.n_iter < 100  # Not the single rows of dual ascent.
+
+    # In years the column's penalty counts for more, by a trifle.
+    X = sparse.hstack([words, (stamps - stamps.mean())[:, None] / (1e3 * YEAR)], "csr")
+    tame = sg.minimize(sg.LinearModel(X, y, loss=loss, l2=np.append(np.ones(8000), 1e-4) / 3000))
+    assert result.fun == pytest.approx(tame.fun, rel=1e-7)
