@@ -67,6 +67,17 @@ def test_tweedie_with_a_huge_amount_where_y_is_zero(penalty):
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_huber_on_amounts_beside_a_timestamp(seed):
+    """On the way there are fewer rows within delta than parameters, yet no column depends on the others."""
+    rng = np.random.default_rng(seed)
+    for _ in range(50):
+        X = np.round(1e4 * rng.normal(size=(100, 6)))
+        y = 1e4 * np.exp(X[:, 0] / 1e4 + rng.normal(size=100))
+        raw, tame = (sg.minimize(sg.LinearModel(Z, y, loss="huber")) for Z in (X + 1e9 * np.eye(6)[-1], X))
+        assert raw.converged and raw.fun == pytest.approx(tame.fun, rel=1e-8)
+
+
 @pytest.mark.parametrize("loss", SMOOTH_LOSSES)
 @pytest.mark.parametrize("intercept", [True, False])
 def test_a_diagonal_confirms_its_gap_beside_two_timestamps(loss, intercept):

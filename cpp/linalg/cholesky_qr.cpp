@@ -68,7 +68,8 @@ void multiply_triangles(const Eigen::Ref<const Matrix>& left, Matrix& right) {
 
 }  // namespace
 
-Factor cholesky_qr(const Factor& rough, const Vector& added, const ImageProducts& of_images) {
+Factor cholesky_qr(const Factor& rough, const Vector& added, const ImageProducts& of_images,
+                   double ridge) {
   Factor factor = cholesky(whitened_gram(rough, added, of_images), Vector::Ones(added.size()), 0);
   multiply_triangles(rough.used(), factor.lower);
   factor.scale = rough.scale;
@@ -80,7 +81,12 @@ Factor cholesky_qr(const Factor& rough, const Vector& added, const ImageProducts
     (factor.scale.array() > 0)
         .select(weakest.vector.array().abs() / factor.scale.array(), 0)
         .maxCoeff(&dependent);
-    factor.remove(dependent);
+    if (ridge > 0) {
+      factor.add_outer(std::sqrt(ridge) / factor.scale[dependent] *
+                       Vector::Unit(added.size(), dependent));
+    } else {
+      factor.remove(dependent);
+    }
   }
   return factor;
 }

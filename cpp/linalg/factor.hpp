@@ -58,7 +58,9 @@ Factor cholesky(const Eigen::Ref<const Matrix>& matrix, const Vector& sizes, dou
 // `directions` is an upper triangle, and needs only the former.
 using ImageProducts = std::function<Matrix(const Matrix& directions)>;
 
-// Doubles the digits of a `rough` factor of A' A + diag(added). Dependent columns are left out.
-Factor cholesky_qr(const Factor& rough, const Vector& added, const ImageProducts& of_images);
+// Doubles the digits of a `rough` factor of A' A + diag(added). Dependent columns are left out,
+// or given a `ridge` if that is above 0.
+Factor cholesky_qr(const Factor& rough, const Vector& added, const ImageProducts& of_images,
+                   double ridge = 0);
 
 }  // namespace sgfast

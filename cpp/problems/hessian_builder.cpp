@@ -166,7 +166,9 @@ bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
   } else if (objective.has_l1()) {
     factor.floor = face_floor(curvature);
   } else if (levels == 0 && !may_be_rough) {
-    factor.core = cholesky_qr(factor.core, hessian.added, of_images);
+    // Rows in a linear tail have a slope along directions that the curved rows leave flat.
+    const double ridge = objective.loss().has_linear_tails() ? kDoubleResolves : 0;
+    factor.core = cholesky_qr(factor.core, hessian.added, of_images, ridge);
   } else {
     factor.floor = std::min(1.0, curvature / weakest.eigenvalue);
     // Only least squares cannot do without QR, so other losses pay less for it.
