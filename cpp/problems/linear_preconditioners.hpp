@@ -72,8 +72,8 @@ class CentredFactor final : public Preconditioner {
   EliminatedLevels levels;
   Factor core;       // Of the Schur complement.
   double floor = 1;  // H >= floor M.
-  Vector
-      mobility;  // With several outputs, the shared_mobility: `core` may have lost it in rounding.
+  // With several outputs, the shared_mobility, which `core` may have lost in rounding.
+  Vector mobility;
 };
 
 using Factors = std::vector<std::shared_ptr<const CentredFactor>>;  // One for each output.
