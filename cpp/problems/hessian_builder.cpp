@@ -122,9 +122,10 @@ CentredHessian factor_coupled(CentredHessian hessian) {
 }
 
 Matrix take_loss_matrix(CentredHessian& hessian) {
+  // Well above the rounding of a slope, or weights would drift along a direction that is flat.
+  const double ridge = std::max(hessian.rounding, 64 * kEpsilon);
   Matrix matrix = std::move(hessian.matrix);
-  matrix.diagonal() =
-      (matrix.diagonal() + hessian.rounding * hessian.sizes - hessian.l2).cwiseMax(0.0);
+  matrix.diagonal() = (matrix.diagonal() + ridge * hessian.sizes - hessian.l2).cwiseMax(0.0);
   mirror_lower(matrix);
   return matrix;
 }

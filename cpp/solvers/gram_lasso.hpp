@@ -32,8 +32,6 @@ inline LassoFits solve_each(const GramLasso& lasso, const Vector& x0, const Vect
                             double tolerance) {
   constexpr int kMostRounds = 30;
   constexpr Index kMostFaceSolves = 10;
-  // Well above the products' rounding, or x would grow along a direction that P leaves flat.
-  constexpr double kRidge = 64 * kEpsilon;
   const Index features = lasso.sizes.size();
   const Index count = strengths.size();
   const bool is_path = lasso.cross.rows() == 1;
@@ -42,7 +40,7 @@ inline LassoFits solve_each(const GramLasso& lasso, const Vector& x0, const Vect
   const double work = is_path ? 0 : count * (square(features) + 1000);
   parallel_ranges(count, work, [&](Range mine) {
     const auto model = gram_model({lasso.products, lasso.sizes, Vector::Zero(features),
-                                   std::make_shared<CentredFactor>(), kRidge});
+                                   std::make_shared<CentredFactor>(), 4 * kEpsilon});
     // Through the model's copy of P, which is in cache, less what the model adds to its diagonal.
     const auto times = [&](const Vector& x) {
       Indices support;
