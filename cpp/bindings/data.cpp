@@ -37,7 +37,8 @@ auto with_csr(const py::array& values, const py::array& columns, const py::array
               Function function) {
   return with_value_type(values, [&](auto value) {
     return with_position_type(columns, [&](auto position) {
-      return function(Csr{items(values, value), items(columns, position), items(starts, position)});
+      return function(Csr<decltype(value), decltype(position)>{
+          items(values, value), items(columns, position), items(starts, position)});
     });
   });
 }

@@ -82,8 +82,8 @@ Matrix sparse_row_gram(const Design& design, const Vector& shift, const Vector& 
           const Index j = row.column(k);
           Index& first = cursors[j];
           while (store.rows[first] < i) ++first;
-          const SparseRow below{&store.values[first], &store.rows[first],
-                                store.starts[j + 1] - first};
+          const SparseRow<double, std::uint32_t> below{&store.values[first], &store.rows[first],
+                                                       store.starts[j + 1] - first};
           const double amount = weights[j] * below.value(0);
           add_outer(below, &amount, 1, &sums(0, i));
         }
