@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from reference import SMOOTH_LOSSES, Reference, assert_optimal, draw_targets
 from scipy import sparse
+from sklearn import linear_model
 
 import sgfast as sg
+from sgfast.estimators import ElasticNetCV, LassoCV, TweedieRegressorCV
 
 YEAR = 3e7  # In seconds.
 
@@ -121,3 +123,41 @@ def test_the_automatic_choice_on_words_and_a_timestamp(loss):
     X = sparse.hstack([words, (stamps - stamps.mean())[:, None] / (1e3 * YEAR)], "csr")
     tame = sg.minimize(sg.LinearModel(X, y, loss=loss, l2=np.append(np.ones(8000), 1e-4) / 3000))
     assert result.fun == pytest.approx(tame.fun, rel=1e-7)
+
+
+def counts_with_trend(unit, trend):
+    """X with a timestamp, X with that column standardised, and y."""
+    rng = np.random.default_rng(0)
+    others, when = rng.normal(size=(2000, 15)), times(rng, 2000, unit)
+    tame = (when - when.mean()) / when.std()
+    y = rng.poisson(np.exp(2 + others[:, :3] @ [0.3, -0.2, 0.1] + trend * tame))
+    return np.column_stack([others, when]), np.column_stack([others, tame]), y
+
+
+@pytest.mark.parametrize("unit", [1, 1e9], ids=["s", "ns"])
+@pytest.mark.parametrize("trend", [0, 1])
+@pytest.mark.parametrize(
+    "model",
+    [LassoCV(), ElasticNetCV(), TweedieRegressorCV(power=1), TweedieRegressorCV(power=1, l1_ratio=1)],
+    ids=repr,
+)
+def test_a_timestamp_does_not_take_up_the_grid(model, trend, unit):
+    raw, tame, y = counts_with_trend(unit, trend)
+    assert model.fit(raw, y).score(raw, y) == pytest.approx(model.fit(tame, y).score(tame, y), abs=0.005)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_a_path_beside_a_timestamp_runs_from_nothing_to_nearly_no_penalty(penalty):
+    raw, tame, y = counts_with_trend(1, 1)
+    path = sg.path(sg.LinearModel(raw, y, loss="squared", **{penalty: 1.0}), 20)
+    free = np.linalg.lstsq(tame - tame.mean(axis=0), y)[0]
+    assert path.converged and np.abs(path.coef[0, :-1]).max() < 1e-9
+    np.testing.assert_allclose(path.coef[-1, :3], free[:3], rtol=0.02)
+
+
+def test_the_grid_is_scikit_learns_on_like_columns_or_given_eps():
+    raw, tame, y = counts_with_trend(1, 1)
+    with_constant = np.column_stack([tame, 0.1 + 1e-17 * y])
+    for X, given in (tame, {}), (with_constant, {}), (raw, {"eps": 1e-3}):
+        expected = linear_model.LassoCV().fit(X, y).alphas_
+        np.testing.assert_allclose(LassoCV(**given).fit(X, y).alphas_, expected, rtol=1e-6)

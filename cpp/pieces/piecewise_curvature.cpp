@@ -54,14 +54,11 @@ PreconditionerPtr PiecewiseCurvature::approximate(Approximation kind, double dam
   for (CentredSums& sums : objective_.sampled_sums(x_, plan)) {
     factors.push_back(factored(std::move(sums), plan).factor);
   }
-  if (factors.size() == 1) return std::make_shared<ProvisionalFactor>(factors[0]);
-  if (factors.size() > 1) {
-    return std::make_shared<ProvisionalFactor>(
-        std::make_shared<ClassFactors>(objective_, std::move(factors)));
-  }
-  if (objective_.outputs() == 1) return centred_hessian(plan).factor;
-  if (kind == Approximation::kExactFactor) return factor_coupled(centred_hessian(plan)).factor;
-  return std::make_shared<ClassFactors>(objective_, block_factors(std::move(plan)));
+  if (!factors.empty())
+    return std::make_shared<ProvisionalFactor>(joined(objective_, std::move(factors)));
+  if (objective_.outputs() > 1 && kind == Approximation::kExactFactor)
+    return factor_coupled(centred_hessian(plan)).factor;
+  return joined(objective_, block_factors(std::move(plan)));
 }
 
 Factors PiecewiseCurvature::block_factors(HessianPlan plan) const {

@@ -78,10 +78,8 @@ PreconditionerPtr diagonal_preconditioner(LinearForm& objective, const ColumnMom
   const Dominance dominance = find_dominant(objective, moments);
   if (dominance.features.empty())
     return std::make_shared<CentredDiagonal>(objective, moments, share);
-  Factors factors = factors_among(dominance.features);
-  PreconditionerPtr block = factors[0];
-  if (factors.size() > 1) block = std::make_shared<ClassFactors>(objective, std::move(factors));
-  return std::make_shared<DominantColumns>(objective, moments, share, dominance, std::move(block));
+  return std::make_shared<DominantColumns>(objective, moments, share, dominance,
+                                           joined(objective, factors_among(dominance.features)));
 }
 
 }  // namespace sgfast

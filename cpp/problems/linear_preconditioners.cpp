@@ -253,4 +253,9 @@ double ClassFactors::decrement_limit(const Vector& gradient) const {
   return decrement(gradient, scaled) / floor;
 }
 
+PreconditionerPtr joined(LinearForm& objective, Factors factors) {
+  if (factors.size() == 1) return factors[0];
+  return std::make_shared<ClassFactors>(objective, std::move(factors));
+}
+
 }  // namespace sgfast

@@ -106,4 +106,7 @@ class ClassFactors final : public Preconditioner {
   bool is_ridge_;
 };
 
+// The one factor itself, or those of several classes as one.
+PreconditionerPtr joined(LinearForm& objective, Factors factors);
+
 }  // namespace sgfast

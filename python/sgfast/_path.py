@@ -1,23 +1,19 @@
 """One model fitted at a series of penalty strengths, each fit starting from the one before."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ._driver import check_method, drive
+from ._driver import check_method
+from ._grid import strength_grid
 from ._limits import Limits
 from ._scatter import Scatter
 from ._threads import checked_threads, using_threads
-from ._validation import LARGEST, Array, finite_array, integer, number, refuse_rows
-from ._watcher import Watcher
+from ._validation import Array, number
 from .along import fits_along
 from .along.from_sums import scatter_path, suits_scatter
-from .automatic.stages import strongest_pull
-from .losses import hinge, squared
 from .methods import Method
-from .methods.sgd import mean_curvature
 from .problems import LinearModel
 from .result import Result
 from .runs import Settings
@@ -86,7 +82,8 @@ def path(
     Args:
         strengths: The multipliers, best given from strong to weak. Or how many of them to space
             geometrically, starting where the penalty holds the coefficients at 0.
-        ratio: The last of those over the first: by default 1e-3 with l1, and 1e-8 without.
+        ratio: The last of those over the first: by default 1e-3 with l1, and 1e-8 without, or less
+            beside a column in far larger units than the rest.
         tol, max_time: For each fit, as in `minimize`.
     """
     if not isinstance(problem, LinearModel):
@@ -97,50 +94,13 @@ def path(
         raise ValueError("a path scales the problem's penalty, so give it one, such as l1=1.0")
     limits = Limits.checked(problem, None, None, max_time)
     settings = Settings.checked(problem, None, tol, seed)
+    span = (1e-3 if problem._has_l1 else 1e-8) if ratio is None else number("ratio", ratio, strict=True)
 
     with using_threads(checked_threads(n_threads)):
         problem = problem._compressed() if method is None else problem
-        strengths = strength_grid(problem, strengths, ratio)
+        strengths = strength_grid(problem, strengths, span, ratio is None, "strengths")
         has_scatter = method is None and suits_scatter(problem, len(strengths))
         solved = scatter_path(problem, strengths, Scatter.of(problem), settings) if has_scatter else None
         results = list(fits_along(problem, strengths, method, settings, limits, solved))
     coef, intercept = zip(*(problem.split(result.x) for result in results), strict=True)
     return Path(strengths, np.array(coef), np.array(intercept), results)
-
-
-def strength_grid(
-    problem: LinearModel, strengths: Any, ratio: float | None, name: str = "strengths"
-) -> Array:
-    if isinstance(strengths, Integral):
-        count = integer(name, strengths, most=10**6)
-        last = (1e-3 if problem._has_l1 else 1e-8) if ratio is None else number("ratio", ratio, strict=True)
-        return (_strongest(problem) or 1e-15) * np.geomspace(1, last, count)
-    values = finite_array(name, strengths, None, "entry").copy()
-    refuse_rows(name, values, values < 0, "nonnegative", "entry")
-    if len(values) == 0:
-        raise ValueError(f"{name} is empty")
-    return values
-
-
-def _strongest(problem: LinearModel) -> float:
-    """The least strength at which l1 holds every coefficient at 0, or one at which l2 dwarfs the loss."""
-    objective, null = problem._objective(), problem._start(Settings())
-    if not problem._has_l1:
-        l2 = problem._l2[: problem.n_features]
-        return (
-            10
-            * mean_curvature(objective, null)
-            * float((objective.moments().spread[l2 > 0] / l2[l2 > 0]).sum())
-        )
-
-    l1 = problem._l1[: problem.n_features]
-    is_held = l1 > 0
-    margin = 1e-10  # For the error in `null`, which could free the first coefficient.
-    if problem.loss == hinge:  # It has no one gradient there, but no row's slope exceeds 1.
-        moments = objective.moments()
-        pulls = np.sqrt(moments.spread + (not problem.intercept) * moments.mean**2)
-        return float((pulls[is_held] / l1[is_held]).max()) * (1 + margin)
-    if problem.loss != squared or not is_held.all():
-        held = problem._with_penalty(0.0, LARGEST * is_held)
-        null, margin = drive(held._automatic_run(Settings(tol=1e-12)), None, Watcher()).x, 1e-5
-    return strongest_pull(problem, null) * (1 + margin)

@@ -43,8 +43,13 @@ def by_stages(method: Method, strength: float, ratio: float) -> Method:
     return _ByStages(method, strength, ratio) if 10 < strength < _WEAKEST else method
 
 
-def strongest_pull(problem: LinearModel, null: Array) -> float:
-    """The multiple of l1 that holds its coefficients at 0, if the others are those of `null`."""
+def pulls_of(problem: LinearModel, null: Array) -> Array:
+    """The l1 that holds each feature's coefficients at 0, if the others are those of `null`."""
     slopes = problem._objective().evaluate(null).gradient.reshape(-1, problem.n_outputs)
-    l1 = problem._l1[:, None]
-    return float(np.divide(np.abs(slopes), l1, out=np.zeros(slopes.shape), where=l1 > 0).max())
+    return np.abs(slopes[: problem.n_features]).max(axis=1)
+
+
+def strongest_pull(problem: LinearModel, null: Array) -> float:
+    """The multiple of the model's l1 that holds them all."""
+    l1 = problem._l1[: problem.n_features]
+    return float((pulls_of(problem, null)[l1 > 0] / l1[l1 > 0]).max())

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.metrics import get_scorer
 
+from .._grid import strength_grid
 from .._native import core
-from .._path import strength_grid
 from .._scatter import row_weights
 from .._validation import Array, integer, number, numeric_array
 from ..pieces.dask_input import is_dask
@@ -27,16 +27,19 @@ from .least_squares import SparseRegressor
 @parameters
 class _AlphaCV(CrossValidated):
     alphas: Any = 100
-    eps: float = 1e-3
+    eps: float | None = None
 
     def _ratios(self) -> Array:
         return np.ravel(numeric_array("l1_ratio", self.l1_ratio)).astype(np.float64)
 
     def _grids(self, whole: LinearModel) -> Array:
-        eps = number("eps", self.eps, strict=True)
+        is_free = self.eps is None
+        eps = 1e-3 if is_free else number("eps", self.eps, strict=True)
         # Without l1 no strength is the strongest that matters, so the grid must span more.
         grids = [
-            strength_grid(self._unit_model(whole, ratio), self.alphas, eps if ratio else eps**2.5, "alphas")
+            strength_grid(
+                self._unit_model(whole, ratio), self.alphas, eps if ratio else eps**2.5, is_free, "alphas"
+            )
             for ratio in self._ratios()
         ]
         return -np.sort(-np.array(grids))
