@@ -161,3 +161,43 @@ def test_the_grid_is_scikit_learns_on_like_columns_or_given_eps():
     for X, given in (tame, {}), (with_constant, {}), (raw, {"eps": 1e-3}):
         expected = linear_model.LassoCV().fit(X, y).alphas_
         np.testing.assert_allclose(LassoCV(**given).fit(X, y).alphas_, expected, rtol=1e-6)
+
+
+def sessions(loss, stored, seed):
+    """Rows with a start, an end and a duration in ms, the same without the end and standardised, and y."""
+    rng = np.random.default_rng(seed)
+    others, spell = rng.normal(size=(300, 3)), rng.normal(size=300)
+    start, duration = np.round(1.7e12 + 1e8 * rng.random(300)), np.round(1e5 * np.exp(spell))
+    tame = np.column_stack([others, start, duration])
+    tame = (tame - tame.mean(axis=0)) / tame.std(axis=0)
+    raw = np.column_stack([tame[:, :3], start, duration, start + duration])
+    return stored(raw), tame, draw_targets(rng, loss, 0.5 * (others[:, 0] + spell))
+
+
+@pytest.mark.parametrize("loss", SMOOTH_LOSSES)
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+@pytest.mark.parametrize("on_times", [0, 1], ids=["free", "penalised"])
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
+def test_a_start_an_end_and_a_duration(loss, penalty, on_times, stored):
+    """They depend on each other exactly, and their slopes are rounded as numbers near 1e12 are."""
+    for seed in range(3):
+        raw, tame, y = sessions(loss, stored, seed)
+        strengths = 1e-4 * np.repeat([1.0, on_times], 3)
+        result = sg.minimize(Reference(raw, y, loss, **{penalty: strengths}).model())
+        best = Reference(tame, y, loss, **{penalty: 1e-4 * np.array([1.0, 1, 1, 0, 0])}).optimum()
+        assert result.converged and result.n_iter < 30
+        assert result.fun == pytest.approx(best, rel=2e-8)
+        assert np.abs(result.x.reshape(7, -1)[3:6]).max() < 1e-4
+
+
+@pytest.mark.parametrize("seed", [10, 11, 28, 76, 87])
+@pytest.mark.parametrize("in_pieces", [False, True], ids=["whole", "stream"])
+def test_a_code_does_not_hide_what_one_class_could_gain(seed, in_pieces):
+    rng = np.random.default_rng(seed)
+    is_coded, age, signal = rng.random(300) < 0.02, rng.normal(size=300), rng.normal(size=300)
+    columns = np.column_stack([np.where(is_coded, 2**31 - 1, age), signal])
+    reference = beside_words("softmax", columns, 3 * signal, rng)
+    stream = sg.LinearModel.from_chunks(lambda: [(reference.X, reference.y)], loss="softmax", l2=1 / 300)
+    result = sg.minimize(stream if in_pieces else reference.model(), sg.LBFGS("sampled"))
+    further = sg.minimize(reference.model(), sg.LBFGS("sampled"), x0=result.x, tol=0, max_iter=100)
+    assert result.converged and reference.value(result.x) <= reference.value(further.x) * (1 + 1e-8)

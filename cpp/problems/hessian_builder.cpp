@@ -17,9 +17,24 @@ constexpr double kNull = 1e-22;
 
 constexpr double kSampledFloor = 0.45;
 
-// Under l1, faces are solved with no ridge, so only rounding can overstate a curvature.
-double face_floor(double curvature) {
-  return curvature > kNull ? std::min(1.0, curvature / (100 * kEpsilon)) : 1;
+// A column far from 0 has a slope that is rounded in proportion. Where such columns depend on each
+// other, as a start, an end and a duration do, this keeps that error from becoming a long step.
+constexpr double kOffsetShare = 1e-21;
+
+Vector offset_ridge(const ColumnMoments& moments, const Frame& frame, const Vector& sizes) {
+  const Index count = frame.shift.size();
+  Vector ridge = Vector::Zero(sizes.size());
+  ridge.head(count) = (kOffsetShare * moments.total * frame.shift.cwiseAbs2())
+                          .cwiseMin(kDoubleResolves * sizes.head(count));
+  return ridge;
+}
+
+// Whether a direction's curvature is only rounding, given its offset ridge.
+bool is_null(double curvature, double ridge) { return !(curvature > kNull + 1e-6 * ridge); }
+
+// Under l1, faces are solved with no other ridge, so only rounding can overstate a curvature.
+double face_floor(double curvature, double ridge) {
+  return is_null(curvature, ridge) ? 1 : std::min(1.0, (curvature + ridge) / (100 * kEpsilon));
 }
 
 std::shared_ptr<CentredFactor> empty_factor(const LinearForm& objective, Frame frame,
@@ -69,7 +84,10 @@ CentredHessian penalise_gram(LinearForm& objective, const ColumnMoments& moments
   const Range eliminated = factor->frame.eliminated;
   Vector l2 = Vector::Zero(sizes.size());
   l2.head(std::ssize(features)) = objective.l2()(features);
-  const Vector added = l2.cwiseMax((1 - 1e-3) * sizes - sums.core.diagonal());
+  Vector added = l2.cwiseMax((1 - 1e-3) * sizes - sums.core.diagonal());
+  // Plain least squares refines its answer with exact residuals.
+  if (!objective.loss().is_quadratic() || objective.has_l1() || !objective.l2().isZero(0))
+    added += offset_ridge(moments, factor->frame, sizes);
   sums.core.diagonal() += added;
 
   if (eliminated.size() > 0) {
@@ -96,6 +114,7 @@ CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& mome
   const Indices& features = factor->frame.features;
   factor->mobility = shared_mobility(objective, moments);
   const Vector pooled = hessian_sizes(objective, moments, features, factor->frame.shift);
+  const Vector ridge = damping * pooled + offset_ridge(moments, factor->frame, pooled);
   Vector sizes(matrix.rows());
   Vector l2(matrix.rows());
   std::vector<Indices> unpenalised(pooled.size());
@@ -103,7 +122,7 @@ CentredHessian penalise_coupled(LinearForm& objective, const ColumnMoments& mome
     const Index place = coordinates[n] / classes;
     const Index j = place < std::ssize(features) ? features[place] : objective.features();
     l2[n] = objective.l2()[j];
-    matrix(n, n) += l2[n] + damping * pooled[place];
+    matrix(n, n) += l2[n] + ridge[place];
     sizes[n] = std::max(matrix(n, n), kDoubleResolves * pooled[place]);
     if (l2[n] + objective.l1()[j] == 0) unpenalised[place].push_back(n);
   }
@@ -139,8 +158,10 @@ double floor_along(const LinearObjective& objective, const Vector& weights, cons
   if (weakest.eigenvalue > kDoubleResolves) return 1;
   Vector step = Vector::Zero(objective.size());
   from_frame(weakest.vector, frame, objective.intercept(), 1, step);
-  return face_floor(weights.dot(objective.design().multiply(step).cwiseAbs2()) +
-                    objective.l2_product(step, step));
+  const double offsets = frame.shift.cwiseProduct(step(frame.features)).squaredNorm();
+  return face_floor(
+      weights.dot(objective.design().multiply(step).cwiseAbs2()) + objective.l2_product(step, step),
+      kOffsetShare * weights.sum() * offsets);
 }
 
 bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
@@ -156,7 +177,8 @@ bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
   const Vector step = factor.step(weakest.vector, Vector::Zero(levels));
   const auto [energy, may_be_rough] = along(step);
   const double curvature = energy + objective.l2().dot(step.cwiseAbs2());
-  if (!(curvature > kNull)) {
+  const double offsets = (hessian.added - hessian.l2).dot(weakest.vector.cwiseAbs2());
+  if (is_null(curvature, offsets)) {
     Factor damped =
         cholesky(hessian.matrix, hessian.sizes, std::max(kDoubleResolves, factor.core.ridge));
     // The ridge would also slow any direction that is merely weak.
@@ -165,16 +187,16 @@ bool resolve_weakest(const LinearForm& objective, CentredHessian& hessian,
                       ? cholesky_qr(factor.core, hessian.added, of_images)
                       : std::move(damped);
   } else if (objective.has_l1()) {
-    factor.floor = face_floor(curvature);
+    factor.floor = face_floor(curvature, offsets);
   } else if (levels == 0 && !may_be_rough) {
     // Rows in a linear tail have a slope along directions that the curved rows leave flat.
     const double ridge = objective.loss().has_linear_tails() ? kDoubleResolves : 0;
     factor.core = cholesky_qr(factor.core, hessian.added, of_images, ridge);
   } else {
-    factor.floor = std::min(1.0, curvature / weakest.eigenvalue);
+    factor.floor = std::min(1.0, (curvature + offsets) / weakest.eigenvalue);
     // Only least squares cannot do without QR, so other losses pay less for it.
     const Index widest_qr = objective.loss().is_quadratic() ? kLargestFactor : 1000;
-    return may_be_rough || factor.floor >= 0.5 || energy <= kNull ||
+    return may_be_rough || factor.floor >= 0.5 || is_null(energy, offsets) ||
            objective.features() > widest_qr;
   }
   return true;

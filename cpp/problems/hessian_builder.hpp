@@ -27,7 +27,7 @@ struct CentredHessian {
   Vector l2;      // What the penalty has added to the diagonal.
   std::shared_ptr<CentredFactor> factor;
   double rounding = kEpsilon;  // This share of `sizes` keeps rounding from making it indefinite.
-  Vector added = l2;           // `l2`, and what raises an empty column to its size.
+  Vector added = l2;           // `l2`, what raises an empty column, and the offsets' ridge.
 };
 
 // What a Gram matrix of this width costs.

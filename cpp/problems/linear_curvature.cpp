@@ -388,11 +388,12 @@ double LinearCurvature::kept_across_kinks(const Point& point, double gap,
 }
 
 double LinearCurvature::lost_since(const LinearCurvature& anchor, Index k) const {
+  const double lost = std::max(std::abs(anchor.diagonal_[k]) - 2 * std::abs(diagonal_[k]), 0.0);
+  // A class that parts from its rivals makes half the move, and shows a quarter of the curvature.
+  if (objective_.outputs() > 1) return 4 * lost;
   // A row that sits on a kink of its loss crosses it by rounding alone.
   const double move = std::abs(predictions_[k] - anchor.predictions_[k]);
-  const bool has_moved =
-      objective_.outputs() > 1 || move > 16 * kEpsilon * (1 + std::abs(predictions_[k]));
-  return has_moved ? std::max(std::abs(anchor.diagonal_[k]) - 2 * std::abs(diagonal_[k]), 0.0) : 0;
+  return move > 16 * kEpsilon * (1 + std::abs(predictions_[k])) ? lost : 0;
 }
 
 // H >= (H_anchor - A' diag(lost) A) / 2, where only rows that lost over half their curvature count.
@@ -417,9 +418,6 @@ double LinearCurvature::kept_of(const LinearCurvature& anchor,
   for (Index k = 0; k < weights.size(); ++k) {
     weights[k] = lost_since(anchor, losers[k / outputs] * outputs + k % outputs);
   }
-  // A class that parts from its rivals makes only half the move, and so shows a quarter of the
-  // curvature. That matters where no penalty backs it up.
-  if (outputs > 1 && !objective_.is_ridge()) weights *= 4;
   const Design rows = objective_.design().select(losers);
   return half * (1 - largest_share(rows, weights, outputs, of_anchor));
 }

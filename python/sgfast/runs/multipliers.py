@@ -76,6 +76,8 @@ class MultiplierRun(Run):
         bound, value = unit * (smooth.value * (1 - smooth.gap) - constant), self._best[0]
         # Rounding can hide a smooth problem's gap along a nearly flat direction. This shows that it has.
         ceiling = value * (1 + 1e-12) + self._rounding_level
+        if max(self._lower_bound, bound) > ceiling:  # Unless it is the value that is rounded.
+            ceiling += min(problem._rounding_level(self._best[1]), 0.5 * self.tol * value)
         self._lower_bound = max((each for each in (self._lower_bound, bound) if each <= ceiling), default=0.0)
 
         gap = value - self._lower_bound
