@@ -74,24 +74,31 @@ class BorderedModel final : public QuadraticModel {
   BorderedModel(LinearObjective& objective, const Vector& weights, const Indices& features,
                 const Vector& shift)
       : objective_(objective),
-        weights_(with_trace(weights)),
+        weights_(weights),
         levels_(levels_among(features, objective.eliminated_features())) {
     frame = {features, shift(features), {}};
     frame.shift.segment(levels_.begin, levels_.size()).setZero();
     sweep_share = 1e-8;
     is_cheap_to_read = true;
-    const auto chosen = std::span(features).subspan(levels_.begin, levels_.size());
     Indices core = features;
     core.erase(core.begin() + levels_.begin, core.begin() + levels_.end);
     sums_ =
         gram(objective.design(), weights_, {core, shift(core), objective.eliminated_features()});
     ++objective.passes;
     mirror_lower(sums_.core);
-    for (Index k = 0; k < levels_.size(); ++k) {
-      const Index level = chosen[k] - objective.eliminated_features().begin;
-      sums_.border.col(k) = sums_.border.col(level);
-      sums_.diagonal[k] = sums_.diagonal[level];
+    // Levels get a trace. Other columns only if they have nothing, or a huge entry would pin them.
+    const Vector traces = trace_of(weights) * weights.size() *
+                          objective.moments().squares_about(objective.moments().mean)(features);
+    for (Index j = 0; j < std::ssize(features); ++j) {
+      if (levels_.contains(j)) {
+        const Index level = features[j] - objective.eliminated_features().begin;
+        sums_.border.col(j - levels_.begin) = sums_.border.col(level);
+        sums_.diagonal[j - levels_.begin] = sums_.diagonal[level] + traces[j];
+      } else if (double& own = sums_.core.diagonal()[core_place(j, levels_)]; own == 0) {
+        own = traces[j];
+      }
     }
+    if (objective.intercept()) sums_.core.diagonal().tail(1).array() += trace_of(weights);
     diagonal.resize(sums_.core.rows() + levels_.size());
     for (Index j = 0; j < diagonal.size(); ++j)
       diagonal[j] = levels_.contains(j) ? sums_.diagonal[j - levels_.begin]

@@ -4,6 +4,8 @@
 namespace sgfast {
 namespace {
 
+constexpr double kLeast = 1e-50;
+
 // The state is the move of each class's predictions, and then the mean of those
 // moves under the class probabilities.
 class ClassColumns final : public ColumnModel {
@@ -11,7 +13,12 @@ class ClassColumns final : public ColumnModel {
   ClassColumns(LinearObjective& objective, ColumnCache& cache, const Indices& features,
                const Vector& probabilities)
       : ColumnModel(objective, cache, features, probabilities.size() + objective.samples()),
-        probabilities_(as_table(probabilities, objective.outputs()).array().max(kTrace)) {
+        probabilities_(as_table(probabilities, objective.outputs()).array().max(kLeast)) {
+    // Only a row's own class needs a full trace. On the others, one huge entry would pin a weight.
+    for (Index i = 0; i < rows_; ++i) {
+      double& own = probabilities_(i, static_cast<Index>(objective.data().target[i]));
+      own = std::max(own, kTrace);
+    }
     probabilities_.colwise() /= probabilities_.rowwise().sum().eval();
     weights_ = probabilities_.colwise() * objective.weights().array();
     share_out(diagonal.size(), std::identity(), [&](int, Index j) {

@@ -62,14 +62,22 @@ void KernelFactor::apply(const Vector& gradient, Vector& result) const {
   objective_.passes += 1.0 * rows_.rows() / objective_.samples();
 }
 
+// The decrement of the features, were the penalty their only curvature.
+double KernelFactor::by_penalty(const Vector& gradient) const {
+  return (gradient - gradient[gradient.size() - 1] * mean_).cwiseAbs2().dot(inverse_l2_);
+}
+
 // The subtraction in `apply` loses digits in proportion to what the penalty alone would allow.
+double KernelFactor::decrement_error(const Vector& gradient) const {
+  return (100 * kEpsilon + factor_.ridge) * by_penalty(gradient);
+}
+
 double KernelFactor::decrement_limit(const Vector& gradient) const {
   const double last = objective_.intercept() ? gradient[gradient.size() - 1] : 0;
-  const double by_penalty = (gradient - last * mean_).cwiseAbs2().dot(inverse_l2_);
-  if (!(blur_ < 0.1)) return by_penalty + square(last) / total_;
+  if (!(blur_ < 0.1)) return by_penalty(gradient) + square(last) / total_;
   Vector step;
   apply(gradient, step);
-  return decrement(gradient, step) / (1 - blur_) + (100 * kEpsilon + factor_.ridge) * by_penalty;
+  return decrement(gradient, step) / (1 - blur_) + decrement_error(gradient);
 }
 
 }  // namespace sgfast

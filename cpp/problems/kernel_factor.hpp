@@ -29,8 +29,11 @@ class KernelFactor final : public Preconditioner {
   void apply(const Vector& gradient, Vector& result) const override;
   bool is_factor() const override { return true; }
   double decrement_limit(const Vector& gradient) const override;
+  double decrement_error(const Vector& gradient) const override;
 
  private:
+  double by_penalty(const Vector& gradient) const;
+
   LinearObjective& objective_;
   Design rows_;
   Vector roots_;

@@ -19,16 +19,20 @@ constexpr double kDiagonalShare = 0.03;
 constexpr double kLightRowsShare = 0.3;
 
 // The largest eigenvalue of inverse(M) A' diag(weights) A, by a few steps of power iteration.
-double largest_share(const Design& rows, const Vector& weights, Index outputs,
+// It starts with the signs of the rows' `moves`: plain noise can miss the way that they left by.
+double largest_share(const Design& rows, const Vector& weights, const Vector& moves, Index outputs,
                      const Preconditioner& preconditioner) {
   constexpr int kIterations = 3;
   constexpr double kClearlySmall = 1e-3;
   const Vector roots = weights.cwiseSqrt();
   Vector probe = Random(0).noise(weights.size());
+  probe = moves.array().sign() * (0.5 + probe.array().abs());
   Vector direction;
   double share = 0;
   for (int iteration = 0; iteration < kIterations; ++iteration) {
-    preconditioner.apply(rows.multiply_transposed(roots.cwiseProduct(probe), outputs), direction);
+    const Vector push = rows.multiply_transposed(roots.cwiseProduct(probe), outputs);
+    if (preconditioner.decrement_error(push) > probe.squaredNorm()) return 1;
+    preconditioner.apply(push, direction);
     const Vector image = roots.cwiseProduct(rows.multiply(direction, outputs));
     const double size = image.squaredNorm();
     if (size == 0) return 0;
@@ -415,11 +419,14 @@ double LinearCurvature::kept_of(const LinearCurvature& anchor,
   if (!of_anchor.is_factor()) return 0;
 
   Vector weights(std::ssize(losers) * outputs);
+  Vector moves(weights.size());
   for (Index k = 0; k < weights.size(); ++k) {
-    weights[k] = lost_since(anchor, losers[k / outputs] * outputs + k % outputs);
+    const Index entry = losers[k / outputs] * outputs + k % outputs;
+    weights[k] = lost_since(anchor, entry);
+    moves[k] = predictions_[entry] - anchor.predictions_[entry];
   }
   const Design rows = objective_.design().select(losers);
-  return half * (1 - largest_share(rows, weights, outputs, of_anchor));
+  return half * (1 - largest_share(rows, weights, moves, outputs, of_anchor));
 }
 
 }  // namespace sgfast

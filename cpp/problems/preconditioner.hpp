@@ -28,7 +28,9 @@ class Preconditioner {
 
   // An upper limit of g' inverse(H) g, for the H that M was built from.
   virtual double decrement_limit(const Vector& /*gradient*/) const { return kInfinity; }
-  // Whether that limit follows from the l2 penalty, and so holds whatever the loss's curvature.
+  // The error that cancellation in `apply` may leave in g' inverse(M) g.
+  virtual double decrement_error(const Vector& /*gradient*/) const { return 0; }
+  // Whether the limit follows from the l2 penalty, and so holds whatever the loss's curvature.
   virtual bool limit_needs_only_penalty() const { return false; }
   // The part of M whose curvature must last for that limit to hold.
   virtual const Preconditioner& witness() const { return *this; }
