@@ -201,3 +201,28 @@ def test_a_code_does_not_hide_what_one_class_could_gain(seed, in_pieces):
     result = sg.minimize(stream if in_pieces else reference.model(), sg.LBFGS("sampled"))
     further = sg.minimize(reference.model(), sg.LBFGS("sampled"), x0=result.x, tol=0, max_iter=100)
     assert result.converged and reference.value(result.x) <= reference.value(further.x) * (1 + 1e-8)
+
+
+def coded_beside(table, loss, code, seed, **penalty):
+    """A telling column beside words or a long category. Three rows whose y is 0 hold `-code` there."""
+    rng = np.random.default_rng(seed)
+    rows, width = 1500, 1200 if table == "words" else 300
+    if table == "words":
+        others = sparse.random_array((rows, width), density=0.015, rng=rng)
+    else:
+        others = sparse.csr_array((np.ones(rows), (np.arange(rows), np.arange(rows) % width)))
+    column = rng.normal(size=rows)
+    y = draw_targets(rng, loss, others @ rng.normal(size=width) + column)
+    column[np.flatnonzero((y <= 0) & (column < -1))[:3]] = -code
+    return Reference(sparse.hstack([others, column[:, None]], "csr"), y, loss, **penalty)
+
+
+@pytest.mark.parametrize("code", [2**31 - 1, 1e12])
+@pytest.mark.parametrize("loss", ["logistic", "poisson", "squared_hinge", "softmax"])
+@pytest.mark.parametrize("table", ["words", "category"])
+def test_a_code_does_not_pin_its_weight_under_l1(table, loss, code):
+    """Its rows end so far out that a code of 1,000 has the same optimum."""
+    mild, raw = (coded_beside(table, loss, each, 0, l1=2e-4) for each in (1000, code))
+    result = sg.minimize(raw.model())
+    assert result.converged and result.n_iter < 100
+    assert raw.value(result.x) <= raw.value(sg.minimize(mild.model()).x) * (1 + 1e-8)

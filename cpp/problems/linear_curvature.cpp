@@ -37,6 +37,7 @@ double largest_share(const Design& rows, const Vector& weights, const Vector& mo
     const double size = image.squaredNorm();
     if (size == 0) return 0;
     share = size / image.dot(probe);
+    if (!(share > 0)) return 1;  // Rounding has swamped the product.
     if (size < kClearlySmall) break;
     probe = image;
   }
