@@ -226,3 +226,23 @@ def test_a_code_does_not_pin_its_weight_under_l1(table, loss, code):
     result = sg.minimize(raw.model())
     assert result.converged and result.n_iter < 100
     assert raw.value(result.x) <= raw.value(sg.minimize(mild.model()).x) * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("code", [2**31 - 1, 1e12])
+@pytest.mark.parametrize(
+    ("loss", "shape", "l1"),
+    [("softmax", (100, 2500), 0.01), ("squared_hinge", (300, 400), 0), ("hinge", (100, 2500), 0)],
+)
+def test_a_code_that_drags_the_mean_of_a_column_in_wide_data(loss, shape, l1, code):
+    """Less that mean, the column is all but constant on the rows that matter."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = draw_targets(rng, loss, 3 * X[:, 0])
+    is_coded = np.isin(np.arange(len(y)), np.flatnonzero((y <= 0) & (X[:, 0] < -1))[:3])
+    mild, raw = (
+        Reference(np.column_stack([np.where(is_coded, -each, X[:, 0]), X[:, 1:]]), y, loss, l2=0.01, l1=l1)
+        for each in (1e4, code)
+    )
+    result = sg.minimize(raw.model(), sg.Newton() if loss == "squared_hinge" else None)
+    assert result.converged
+    assert raw.value(result.x) <= raw.value(sg.minimize(mild.model()).x) * (1 + 1e-8)

@@ -6,7 +6,7 @@ namespace sgfast {
 
 ColumnCache::ColumnCache(LinearObjective& objective)
     : objective_(objective),
-      shift_(full_feature_shift(objective)),
+      shift_(typical_shift(objective)),
       columns_(objective.columns(), {nullptr, nullptr, -1}) {}
 
 std::vector<StoredColumn> ColumnCache::columns(const Indices& features) {

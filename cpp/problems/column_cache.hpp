@@ -13,7 +13,7 @@ class ColumnCache {
  public:
   explicit ColumnCache(LinearObjective& objective);
 
-  // See full_feature_shift.
+  // See typical_shift.
   const Vector& shift() const { return shift_; }
   // These features, less their shifts, and then the intercept's ones. They last as long as the
   // cache.

@@ -76,7 +76,7 @@ class ModelSource {
   virtual std::unique_ptr<QuadraticModel> model(const Curvature& curvature, const Support& support,
                                                 double damping, ModelForm form,
                                                 bool may_sample) = 0;
-  // See full_feature_shift.
+  // See typical_shift.
   virtual Vector shift() = 0;
   // See complete_categories. Only models that are never formed as a matrix need them.
   virtual std::span<const Indices> categories() { return {}; }

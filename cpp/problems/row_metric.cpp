@@ -97,4 +97,24 @@ Vector full_feature_shift(LinearObjective& objective) {
   return objective.moments().shift();
 }
 
+Vector typical_shift(LinearObjective& objective) {
+  constexpr Index kProbes = 6;
+  constexpr double kFar = 1e4;
+  Vector shift = full_feature_shift(objective);
+  if (shift.isZero(0)) return shift;
+  const Design& design = objective.design();
+  Eigen::ArrayXd last;
+  for (Index k = 0; k < kProbes; ++k) {
+    const Design row = design.select({k * design.rows() / kProbes});
+    Eigen::ArrayXd entries = row.multiply_transposed(Vector::Ones(1)).head(shift.size());
+    if (k > 0) {
+      const auto apart = kFar * (entries - last).abs();
+      const auto is_dragged = apart > 0 && apart < (entries - shift.array()).abs();
+      shift = (is_dragged && shift.array() != 0).select(entries, shift);
+    }
+    last = std::move(entries);
+  }
+  return shift;
+}
+
 }  // namespace sgfast

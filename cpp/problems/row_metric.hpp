@@ -103,5 +103,8 @@ std::vector<RowFacts> row_facts(LinearObjective& objective, const RowMetric& met
 // The shift that centres the features that every row stores. It is 0 without an intercept, or if
 // X is sparse and none of them lies far enough from 0 to need it.
 Vector full_feature_shift(LinearObjective& objective);
+// The same, but a typical entry where a few huge ones have dragged the mean far from all the rest.
+// Less such a mean, a feature would be all but constant once those rows had faded.
+Vector typical_shift(LinearObjective& objective);
 
 }  // namespace sgfast

@@ -27,7 +27,7 @@ class RowSpace:
         self._whole, self._shift, self._scales = whole, whole.intercept * moments.mean, _scales(whole)
         sizes = self._scales * (moments.spread + (moments.mean - self._shift) ** 2)
         self._kept = np.flatnonzero(sizes > _DROWNING * np.partition(sizes, -rows)[:-rows].sum())
-        self._scales[self._kept] = 0
+        self._scales[self._kept] = self._shift[self._kept] = 0
 
         products = core.row_gram(whole._design(), self._shift, self._scales)
         # Centred rows depend on each other. A constant feature mends that, and is 0 at the optimum.
@@ -37,7 +37,7 @@ class RowSpace:
         products.flat[:: rows + 1] += self._excess
         self._factor = core.Cholesky(products, products.diagonal())
         kept = whole._matrix.values[:, self._kept][slice(None) if whole._rows is None else whole._rows]
-        values = np.column_stack([self._factor.lower(), kept - self._shift[self._kept]])
+        values = np.column_stack([self._factor.lower(), kept])
         self._matrix = Matrix(values.shape, np.ascontiguousarray(values))
 
     def serves(self, model: LinearModel) -> bool:
