@@ -139,3 +139,13 @@ def test_a_limit_meant_for_iterations_is_not_spent_on_single_rows(loss):
     assert isinstance(unlimited.method, sg.SDCA)
     assert limited.converged
     assert limited.fun == pytest.approx(unlimited.fun, rel=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_dual_ascent_settles_the_intercept_of_a_very_rare_class(seed):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((200, 100), density=0.05, rng=rng, format="csr")
+    y = rng.random(200) < 0.3
+    weights = np.where(~y & (rng.random(200) < 0.02), 1e7, 1.0)
+    reference = Reference(X, y, "logistic", l2=0.001, sample_weight=weights)
+    assert_optimal(reference, sg.minimize(reference.model(), sg.SDCA()))

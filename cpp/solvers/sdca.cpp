@@ -23,6 +23,7 @@ SDCA::SDCA(LinearObjective& objective, const Vector& x0, std::uint64_t seed)
       row_gaps_(Vector::Zero(objective.samples())),
       priorities_(objective.samples(), seed),
       next_balance_(3 * objective.samples()) {
+  class_reach_.setZero(objective.outputs());
   measure_rows();
   if (objective.intercept()) {
     lanes_[0].x.tail(objective.outputs()) = x0.tail(objective.outputs());
@@ -235,6 +236,10 @@ void SDCA::survey() {
   const Sums sums = objective_.design().sweep(&weights, outputs, visitor, nullptr);
   ++objective_.passes;
   rough_value_ = value = sums[0] + 0.5 * objective_.l2_product(weights, weights);
+  if (objective_.intercept() && !loss_.is_quadratic()) {
+    const Vector masses = as_table(duals_, outputs).cwiseAbs().transpose() * objective_.weights();
+    class_reach_ = (masses.array() > 0).select(4 / masses.array(), 0);
+  }
   gap =
       with_intercept_error(std::max(sums[1], 0.0) + tether_.gap(weights), joined(&Lane::imbalance));
   surveyed_updates_ = updates;
@@ -243,7 +248,8 @@ void SDCA::survey() {
 
 // The imbalance adds its product with the intercept's error, which the gap in turn limits.
 double SDCA::with_intercept_error(double rows_gap, const Vector& imbalance) const {
-  const double excess = 0.5 * intercept_reach_ * imbalance.squaredNorm();
+  const double excess =
+      0.5 * (class_reach_.max(intercept_reach_) * imbalance.array().square()).sum();
   return square(std::sqrt(excess) + std::sqrt(excess + rows_gap));
 }
 

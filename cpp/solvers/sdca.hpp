@@ -73,6 +73,8 @@ class SDCA {
   std::vector<RowFacts> facts_;
   double mean_norm_ = 0;        // Of the rows' features.
   double intercept_reach_ = 0;  // At least the inverse Hessian's entry for the intercept.
+  // More for a rare class, whose intercept has about as little curvature as its duals have mass.
+  Eigen::ArrayXd class_reach_;
   double intercept_scale_ = 0;
   double intercept_share_ = 0.01;  // Of `mean_norm_`, in that scale.
 
