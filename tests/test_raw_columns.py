@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from reference import SMOOTH_LOSSES, Reference, assert_optimal, draw_targets
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn import linear_model
 
 import sgfast as sg
-from sgfast.estimators import ElasticNetCV, LassoCV, TweedieRegressorCV
+from sgfast.estimators import ElasticNetCV, LassoCV, LinearRegression, LogisticRegression, TweedieRegressorCV
 
 YEAR = 3e7  # In seconds.
 
@@ -246,3 +246,28 @@ def test_a_code_that_drags_the_mean_of_a_column_in_wide_data(loss, shape, l1, co
     result = sg.minimize(raw.model(), sg.Newton() if loss == "squared_hinge" else None)
     assert result.converged
     assert raw.value(result.x) <= raw.value(sg.minimize(mild.model()).x) * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("unit", [1, 1e9], ids=["s", "ns"])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("targets", [1, 3])
+def test_the_shortest_wide_fit_beside_timestamps(unit, intercept, targets):
+    """Columns so large cost no length, so the others fit only what those cannot."""
+    rng = np.random.default_rng(0)
+    others, y, weights = rng.normal(size=(40, 100)), rng.normal(size=(40, targets)), 1 + rng.random(40)
+    stamps = np.column_stack([times(rng, 40, unit), times(rng, 40, unit)])
+    X = np.column_stack([others, stamps])
+    model = LinearRegression(fit_intercept=intercept).fit(X, y, weights)
+    unreached = linalg.null_space(np.column_stack([stamps / stamps.max(), np.ones((40, int(intercept)))]).T).T
+    expected = np.linalg.lstsq(unreached @ others, unreached @ y)[0].T
+    np.testing.assert_allclose(np.atleast_2d(model.coef_)[:, :100], expected, atol=1e-10)
+    np.testing.assert_allclose(model.predict(X).reshape(y.shape), y, atol=1e-10)
+    values = linalg.svdvals(np.sqrt(weights)[:, None] * (X - intercept * np.average(X, 0, weights)))
+    np.testing.assert_allclose(model.singular_, values, rtol=1e-6, atol=1e-13 * values[0])
+    assert model.rank_ == 40 - intercept
+
+
+def test_softmax_coefficients_sum_to_zero_on_raw_columns():
+    raw, _, y = sessions("softmax", np.asarray, 0)
+    coef = LogisticRegression().fit(raw, y).coef_
+    assert (np.abs(coef.sum(axis=0)) < 1e-12 * np.abs(coef).max(axis=0)).all()

@@ -24,7 +24,8 @@ def strength_grid(problem: LinearModel, strengths: Any, span: float, may_extend:
         strongest, without_units = _strongest(problem)
         # Large columns, such as a timestamp, would leave the others less than half of the grid.
         if may_extend and 0 < without_units < strongest * span**0.5:
-            span *= without_units / strongest
+            marks = np.log([1, without_units / strongest, span * without_units / strongest])
+            return strongest * np.exp(np.interp(np.linspace(0, 1, count), [0, 0.2, 1], marks))
         return (strongest or 1e-15) * np.geomspace(1, span, count)
     values = finite_array(name, strengths, None, "entry").copy()
     refuse_rows(name, values, values < 0, "nonnegative", "entry")

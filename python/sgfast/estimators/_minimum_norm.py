@@ -17,7 +17,7 @@ from .._scatter import RESOLUTION, centring_shift
 from .._validation import Array
 from ..problems import LinearModel
 from ..problems.costs import Costs
-from ._centred import SETTLED, Centred, Fit
+from ._centred import SETTLED, Centred, Fit, Solve
 from ._probing import shortest_by_probing
 
 _WIDEST_SPECTRUM = 200  # Of a sparse X. Beyond it, singular values would cost more than the fit.
@@ -25,6 +25,7 @@ _FEW_PASSES, _MOST_ITERATIONS, _MOST_STEPS = 50, 2000, 30
 _LARGEST_COPY = 30_000_000  # Entries of a sparse X that is made dense.
 _ROW_RIDGE = 1e-10  # Of the rows' mean square.
 _CUTOFF = 1e-11  # Of the largest singular value.
+_DROWNING = 1e5  # A column's mean square, over the sum for all but the largest columns.
 _SVD_ERROR = 1e-14  # In the residuals, over the lengths of X and of the coefficients.
 _CLEAR = 1e-10  # An eigenvalue above this share of the largest gives a singular value to six digits.
 
@@ -169,8 +170,10 @@ def _square_root(products: Array, sizes: Array) -> tuple[Array, Any]:
     return rows * roots, pivots[:rank] - 1
 
 
-def _row_products(data: Centred) -> Array:
-    products = data.row_products(np.ones(data.model.n_features))
+def _row_products(data: Centred, left_out: Any = slice(0)) -> Array:
+    scales = np.ones(data.model.n_features)
+    scales[left_out] = 0
+    products = data.row_products(scales)
     if data.model._weights is not None:
         products *= np.sqrt(data.weights)
         products *= np.sqrt(data.weights)[:, None]
@@ -180,7 +183,9 @@ def _row_products(data: Centred) -> Array:
 def _by_rows(data: Centred) -> Shortest | None:
     """None unless the rows are clearly independent, but for their centring."""
     roots, lost = np.sqrt(data.weights), int(data.model.intercept)
-    products = _row_products(data)
+    sizes, most = data.column_sizes, len(roots) // 4 + 1
+    large = np.flatnonzero(sizes > _DROWNING * np.partition(sizes, -most)[:-most].sum())
+    products = _row_products(data, large)
     with _quiet_blas(len(roots)):
         squares = linalg.eigvalsh(products, check_finite=False)[lost:]
     if not len(squares) or not squares[0] > _CLEAR * squares[-1]:
@@ -188,9 +193,13 @@ def _by_rows(data: Centred) -> Shortest | None:
     if lost:  # Centred targets have no part along the direction that this fills in.
         products += np.outer(roots, roots * (squares.mean() / data.model._total_weight))
     factor = core.Cholesky(products, products.diagonal())
+    singular_values = np.sqrt(squares[::-1])
 
     def solve(targets: Array) -> Array:
         return data.cross_products(factor.solve(targets * roots) / roots)
+
+    if len(large):
+        solve, singular_values = _beside_large_columns(data, factor, large)
 
     coef = solve(data.targets)
     residuals = data.residuals(coef)
@@ -202,8 +211,39 @@ def _by_rows(data: Centred) -> Shortest | None:
             residuals = data.residuals(coef)
     # Independent rows are fitted exactly, so what is left is rounding, and no gap.
     fits = data.fits(coef, data.half_mean_squares(residuals), np.zeros(data.count))
-    singular_values = np.append(np.sqrt(squares[::-1]), [0.0] * lost)
-    return Shortest([fit[0] for fit in fits], len(squares), singular_values, fits)
+    return Shortest([fit[0] for fit in fits], len(squares), np.append(singular_values, [0.0] * lost), fits)
+
+
+def _beside_large_columns(data: Centred, factor: Any, large: Any) -> tuple[Solve, Array]:
+    """The shortest exact fit, and the singular values, from a factor K that leaves out the columns B.
+
+    Their coefficients b minimise |b|^2 + (y - B b)' inverse(K) (y - B b).
+    """
+    roots, lost = np.sqrt(data.weights), int(data.model.intercept)
+    columns = (_dense_rows(data.model, large) - data.means[large]).T * roots
+    images = factor.solve(columns)
+    with _quiet_blas(len(roots)):
+        system = np.eye(len(large)) + images @ columns.T
+        units = np.sqrt(np.outer(system.diagonal(), system.diagonal()))
+        gains = linalg.pinvh(system / units, rtol=_CLEAR) / units @ images
+        lower = factor.lower()
+        lower -= lost * np.outer(roots / data.model._total_weight, roots @ lower)
+        singular_values = linalg.svdvals(np.vstack([columns, lower.T]))[: len(roots) - lost]
+
+    def solve(targets: Array) -> Array:
+        own = np.einsum("kn,jn->kj", targets * roots, gains)
+        coef = data.cross_products(
+            factor.solve(targets * roots - np.einsum("kj,jn->kn", own, columns)) / roots
+        )
+        coef[:, large] = own
+        return coef
+
+    return solve, singular_values
+
+
+def _dense_rows(model: LinearModel, features: Any = slice(None)) -> Array:
+    rows = model._matrix.as_array()[:, features][slice(None) if model._rows is None else model._rows]
+    return rows.toarray() if model._matrix.is_sparse else rows
 
 
 def _by_row_factor(data: Centred) -> Shortest | None:
@@ -233,11 +273,10 @@ def _by_row_factor(data: Centred) -> Shortest | None:
 
 
 def _by_svd(data: Centred) -> Shortest:
-    model, roots = data.model, np.sqrt(data.weights)
-    rows = model._matrix.as_array()[slice(None) if model._rows is None else model._rows]
-    rows = (rows.toarray() if model._matrix.is_sparse else rows) - data.means
+    roots, rows = np.sqrt(data.weights), _dense_rows(data.model) - data.means
     rows *= roots[:, None]
-    coef, _, rank, values = np.linalg.lstsq(rows, (data.targets * roots).T, _CUTOFF)
+    with _quiet_blas(min(rows.shape)):
+        coef, _, rank, values = np.linalg.lstsq(rows, (data.targets * roots).T, _CUTOFF)
     return Shortest(data.parameters(coef.T), int(rank), values)
 
 

@@ -78,11 +78,11 @@ class LogisticClassifier(Classifier):
         return np.array(counts, np.int32)
 
     def _set_coefficients(self, coef: Array, intercept: Array, data: Data) -> None:
-        if len(coef) > 1:  # Softmax ignores what all classes share, and only a penalty settles it.
-            is_free = self._feature_factors() * any(self._penalty(1.0)) == 0
+        if len(coef) > 1:  # Softmax ignores what all classes share. Without l1, that is best at 0.
+            lacks_l1 = self._feature_factors() * self._penalty(1.0)[1] == 0
             intercept = intercept - intercept.mean()
-            if np.any(is_free):
-                coef -= is_free * coef.mean(axis=0)
+            if np.any(lacks_l1):
+                coef -= lacks_l1 * coef.mean(axis=0)
         super()._set_coefficients(coef, intercept, data)
 
 
