@@ -271,3 +271,19 @@ def test_softmax_coefficients_sum_to_zero_on_raw_columns():
     raw, _, y = sessions("softmax", np.asarray, 0)
     coef = LogisticRegression().fit(raw, y).coef_
     assert (np.abs(coef.sum(axis=0)) < 1e-12 * np.abs(coef).max(axis=0)).all()
+
+
+@pytest.mark.parametrize("seed", [2, 7, 9])
+def test_the_hinge_on_words_beside_a_start_an_end_and_a_duration(seed):
+    rng = np.random.default_rng(seed)
+    start, duration = np.round(1.7e12 + 1e8 * rng.random(60)), np.round(1e5 * rng.lognormal(size=60))
+    words = sparse.random_array((60, 200), density=0.1, rng=rng)
+    y = np.log(duration) + rng.normal(size=60) / 2 > 11.5
+    raw, centred = (
+        sg.minimize(
+            sg.LinearModel(sparse.hstack([words, np.column_stack(columns)]), y, loss="hinge", l2=1e-3)
+        )
+        for columns in ([start, duration, start + duration], [start - 1.7e12, duration])
+    )
+    assert raw.converged and raw.n_iter < 200
+    assert raw.fun == pytest.approx(centred.fun, rel=1e-7)

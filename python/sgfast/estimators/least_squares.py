@@ -21,9 +21,10 @@ from ..runs import DEFAULT_TOL
 from ._base import AMPLE_ITERATIONS, mixed_penalty, parameters
 from ._centred import EQUAL_FITS, Sibling
 from ._kinds import Regressor
-from ._minimum_norm import Shortest, shortest_solutions
+from ._minimum_norm import shortest_solutions
 from ._normal_equations import results_within, solve_by_descent, solve_ridge
 from ._reading import Data
+from ._shortest import Shortest
 
 
 @parameters

@@ -29,7 +29,7 @@ class MultiplierRun(Run):
         self._mu = 0.35
         self._logits = np.zeros(problem.n_samples)
         self._is_kept = np.ones(problem.n_samples, bool)
-        self._lower_bound = 0.0
+        self._lower_bound, self._gap = 0.0, math.inf
         self._best = math.inf, problem._start(settings)
         self._begin(self._best[1], self._LOOSEST_TOL)
 
@@ -80,12 +80,15 @@ class MultiplierRun(Run):
             ceiling += min(problem._rounding_level(self._best[1]), 0.5 * self.tol * value)
         self._lower_bound = max((each for each in (self._lower_bound, bound) if each <= ceiling), default=0.0)
 
-        gap = value - self._lower_bound
+        gap, last_gap = value - self._lower_bound, self._gap
+        self._gap = gap
+        # Where rounding is all that is left, further problems only grow harder.
+        if self._mu < 1e-13 or (self._mu < 1e-7 and 0.9 * last_gap < gap < 10 * self.tol * value):
+            self._rounding_level = problem._rounding_level(x)
         margin = 0.1 if problem._is_unpenalised else 1.0  # For what it may hide unseen.
         if self.tol > 0 and gap <= margin * self.tol * value + self._rounding_level:
             self.verdict = CONVERGED
         elif self.tol > 0 and self._mu < 1e-13:
-            self._rounding_level = problem._rounding_level(x)
             self.verdict = CONVERGED if gap <= self.tol * value + self._rounding_level else STALLED
         else:
             self._done = self.updates, self.passes + 1
