@@ -33,7 +33,8 @@ class CentredColumns final : public ColumnModel {
                     features.size() + objective.intercept() + weights.size() + 1),
         copies_(features.size()) {
     const double trace = trace_of(weights);
-    const Vector roots = (weights.array() > trace).select(weights.cwiseSqrt(), -weights.cwiseSqrt());
+    const Vector roots =
+        (weights.array() > trace).select(weights.cwiseSqrt(), -weights.cwiseSqrt());
     const double top = std::max(roots.maxCoeff(), 0.0);
     total_ = weights.sum() + trace * rows_;
     diagonal.setConstant(total_);

@@ -19,7 +19,7 @@ constexpr double kSampledFloor = 0.45;
 
 // A column far from 0 has a slope that is rounded in proportion. Where such columns depend on each
 // other, as a start, an end and a duration do, this keeps that error from becoming a long step.
-constexpr double kOffsetShare = 1e-21;
+constexpr double kOffsetShare = 1e-23;
 
 Vector offset_ridge(const ColumnMoments& moments, const Frame& frame, const Vector& sizes) {
   const Index count = frame.shift.size();

@@ -8,8 +8,7 @@ namespace sgfast {
 Kernel Kernel::of(LinearObjective& objective, const Design& rows) {
   objective.passes += 1.0 * rows.rows() / objective.samples();
   const Vector& l2 = objective.l2();
-  return {l2,
-          row_gram(rows, typical_shift(objective), l2.head(rows.features()).cwiseInverse())};
+  return {l2, row_gram(rows, typical_shift(objective), l2.head(rows.features()).cwiseInverse())};
 }
 
 KernelFactor::KernelFactor(LinearObjective& objective, Design rows, const Kernel& kernel,
