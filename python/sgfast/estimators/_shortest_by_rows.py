@@ -8,6 +8,7 @@ from scipy import linalg
 from .._native import core
 from .._validation import Array
 from ..problems import LinearModel
+from ..problems.row_space import drowning_columns
 from ._centred import SETTLED, Centred, Solve
 from ._shortest import CLEAR, Shortest, quiet_blas
 
@@ -31,8 +32,7 @@ def _row_products(data: Centred, left_out: Any = slice(0)) -> Array:
 def by_rows(data: Centred) -> Shortest | None:
     """None unless the rows are clearly independent, but for their centring."""
     roots, lost = np.sqrt(data.weights), int(data.model.intercept)
-    sizes, most = data.column_sizes, len(roots) // 4 + 1
-    large = np.flatnonzero(sizes > _DROWNING * np.partition(sizes, -most)[:-most].sum())
+    large = drowning_columns(data.column_sizes, len(roots) // 4 + 1, _DROWNING)
     products = _row_products(data, large)
     with quiet_blas(len(roots)):
         squares = linalg.eigvalsh(products, check_finite=False)[lost:]

@@ -82,7 +82,9 @@ class LogisticClassifier(Classifier):
             lacks_l1 = self._feature_factors() * self._penalty(1.0)[1] == 0
             intercept = intercept - intercept.mean()
             if np.any(lacks_l1):
-                coef -= lacks_l1 * coef.mean(axis=0)
+                sums = coef.sum(axis=0)
+                uneven = np.flatnonzero((sums != 0) & lacks_l1)  # Few, if X is hashed.
+                coef[:, uneven] -= sums[uneven] / len(coef)
         super()._set_coefficients(coef, intercept, data)
 
 

@@ -1,5 +1,7 @@
 """A ridge model with far more features than rows, as the same model on one feature for each row."""
 
+from typing import Any
+
 import numpy as np
 
 from .._matrix import Matrix
@@ -26,7 +28,7 @@ class RowSpace:
         rows, moments = whole.n_samples, whole._objective().moments()
         self._whole, self._shift, self._scales = whole, whole.intercept * moments.mean, _scales(whole)
         sizes = self._scales * (moments.spread + (moments.mean - self._shift) ** 2)
-        self._kept = np.flatnonzero(sizes > _DROWNING * np.partition(sizes, -rows)[:-rows].sum())
+        self._kept = drowning_columns(sizes, rows, _DROWNING)
         self._scales[self._kept] = self._shift[self._kept] = 0
 
         products = core.row_gram(whole._design(), self._shift, self._scales)
@@ -74,6 +76,11 @@ class RowSpace:
         coef[self._kept] = table[rows:features]
         intercepts = table[features:] + self._constant * sums[-1] - np.einsum("j,jk->k", self._shift, coef)
         return np.append(coef, intercepts)
+
+
+def drowning_columns(sizes: Array, most: int, ratio: float) -> Any:
+    """Those whose size exceeds `ratio` times the sum for all but the `most` largest."""
+    return np.flatnonzero(sizes > ratio * np.partition(sizes, -most)[:-most].sum())
 
 
 def _scales(model: LinearModel) -> Array:
