@@ -48,7 +48,7 @@ def by_rows(data: Centred) -> Shortest | None:
     solve: Solve = combine_rows
     singular_values = np.sqrt(squares[::-1])
     if len(large):
-        solve, singular_values = _beside_large_columns(data, factor, large)
+        solve, singular_values = _beside_large_columns(data, factor, combine_rows, large)
     coef = solve(data.targets)
     residuals = data.residuals(coef)
     # Corrections restore the digits that the products lost. Several targets need only those of an SVD.
@@ -62,7 +62,7 @@ def by_rows(data: Centred) -> Shortest | None:
     return Shortest([fit[0] for fit in fits], len(squares), np.append(singular_values, [0.0] * lost), fits)
 
 
-def _beside_large_columns(data: Centred, factor: Any, large: Any) -> tuple[Solve, Array]:
+def _beside_large_columns(data: Centred, factor: Any, combine_rows: Solve, large: Any) -> tuple[Solve, Array]:
     """The shortest exact fit, and the singular values, from a factor K that leaves out the columns B.
 
     Their coefficients b minimise |b|^2 + (y - B b)' inverse(K) (y - B b).
@@ -80,9 +80,7 @@ def _beside_large_columns(data: Centred, factor: Any, large: Any) -> tuple[Solve
 
     def solve(targets: Array) -> Array:
         own = np.einsum("kn,jn->kj", targets * roots, gains)
-        coef = data.cross_products(
-            factor.solve(targets * roots - np.einsum("kj,jn->kn", own, columns)) / roots
-        )
+        coef = combine_rows(targets - np.einsum("kj,jn->kn", own, columns) / roots)
         coef[:, large] = own
         return coef
 
